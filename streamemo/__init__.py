@@ -1,0 +1,50 @@
+"""A real-time speech emotion monitor.
+
+monitor = streamemo.Monitor(streamemo.load_model("default"), sample_rate=8000)
+for chunk in chunks:
+    for event in monitor.feed(chunk):
+        print(event)
+events = monitor.close()
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from streamemo.errors import StreamemoError
+from streamemo.events import Alert, Event, Notice, StreamEnd, StreamStart, Utterance, parse_event
+from streamemo.monitor.alerts import AlertRule
+
+if TYPE_CHECKING:
+    from streamemo.model.model import Model
+    from streamemo.model.store import load_model
+    from streamemo.monitor.monitor import Monitor
+    from streamemo.runner.offline import classify_file
+
+__all__ = [
+    "Alert",
+    "AlertRule",
+    "Event",
+    "Model",
+    "Monitor",
+    "Notice",
+    "StreamEnd",
+    "StreamStart",
+    "StreamemoError",
+    "Utterance",
+    "classify_file",
+    "load_model",
+    "parse_event",
+]
+# These load NumPy, which `tail` does not need and `listen` must first limit to one thread.
+_LAZY = {
+    "Model": "model.model",
+    "load_model": "model.store",
+    "Monitor": "monitor.monitor",
+    "classify_file": "runner.offline",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'streamemo' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"streamemo.{_LAZY[name]}"), name)

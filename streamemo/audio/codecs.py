@@ -1,0 +1,96 @@
+"""Turn payloads into float32 samples."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from importlib.util import find_spec
+
+import numpy as np
+
+from streamemo.arrays import NO_SAMPLES, Floats
+from streamemo.audio.formats import COMPRESSED_RATES, FRAME_SIZES, Format
+from streamemo.errors import import_extra
+
+Decoder = Callable[[Sequence[bytes]], Floats]
+
+
+def _mulaw_table() -> Floats:
+    code = ~np.arange(256) & 0xFF
+    magnitude = ((((code & 15) << 3) + 0x84) << (code >> 4 & 7)) - 0x84
+    return np.asarray(np.where(code & 0x80, -magnitude, magnitude) / 32768, np.float32)
+
+
+def _alaw_table() -> Floats:
+    code = np.arange(256) ^ 0x55
+    segment, step = code >> 4 & 7, ((code & 15) << 4) + 8
+    magnitude = np.where(segment, (step + 256) << np.maximum(segment - 1, 0), step)
+    return np.asarray(np.where(code & 0x80, magnitude, -magnitude) / 32768, np.float32)
+
+
+# The sample that each byte stands for.
+BYTE_TABLES = {
+    "mulaw": _mulaw_table(),
+    "alaw": _alaw_table(),
+    "u8": np.arange(-128, 128, dtype=np.float32) / 128,
+}
+_DTYPES = {"s16le": "<i2", "s16be": ">i2", "s32le": "<i4", "f32le": "<f4", "f64le": "<f8"}
+
+
+def decode_pcm(data: bytes, codec: str) -> Floats:
+    """Whole samples of PCM or G.711 to float32, where full scale is 1."""
+    if codec in BYTE_TABLES:
+        return BYTE_TABLES[codec].take(np.frombuffer(data, np.uint8))
+    if codec == "s24le":
+        widened = np.pad(np.frombuffer(data, np.uint8).reshape(-1, 3), ((0, 0), (1, 0)))
+        return decode_pcm(widened.tobytes(), "s32le")
+    return to_float32(np.frombuffer(data, _DTYPES[codec]))
+
+
+def to_float32(samples: np.ndarray) -> Floats:
+    """Scale signed integers by their type's range; leave floats at their level."""
+    if samples.dtype.kind == "i":
+        scaled: Floats = samples.astype(np.float32)
+        scaled *= 2.0 ** (1 - 8 * samples.itemsize)
+        return scaled
+    return samples.astype(np.float32, copy=False)
+
+
+@cache
+def missing_extra(codec: str) -> str | None:
+    """Why this codec cannot be decoded here, if it cannot."""
+    if codec in COMPRESSED_RATES and find_spec("av") is None:
+        return (
+            f"{codec} audio needs the 'codecs' extra: run pip install '.[codecs]' in the checkout"
+        )
+    return None
+
+
+def make_decoder(audio_format: Format) -> Decoder:
+    """A decoder for one stream: consecutive payloads in, mono samples out."""
+    if audio_format.codec in COMPRESSED_RATES:
+        return _CompressedDecoder(audio_format)
+    return lambda payloads: decode_pcm(b"".join(payloads), audio_format.codec)
+
+
+class _CompressedDecoder:
+    """These codecs carry state from one payload to the next."""
+
+    def __init__(self, audio_format: Format) -> None:
+        self._av = import_extra("av", "codecs", f"{audio_format.codec} audio")
+        self._format = audio_format
+        self._context = self._av.CodecContext.create(audio_format.codec, "r")
+        self._context.sample_rate = audio_format.sample_rate
+        self._context.layout = "mono"
+
+    def __call__(self, payloads: Sequence[bytes]) -> Floats:
+        return np.concatenate([NO_SAMPLES, *map(self._decode, payloads)])
+
+    def _decode(self, payload: bytes) -> Floats:
+        if self._format.codec in FRAME_SIZES:  # G.729 may end with a 2-byte silence frame
+            payload = payload[: len(payload) - len(payload) % FRAME_SIZES[self._format.codec][0]]
+        if not payload:  # an empty packet would tell the decoder that the stream has ended
+            return NO_SAMPLES
+        try:
+            frames = self._context.decode(self._av.Packet(payload))
+        except self._av.FFmpegError:  # a damaged payload keeps its place on the timeline
+            return np.zeros(self._format.n_samples(payload), np.float32)
+        return np.concatenate([NO_SAMPLES, *(to_float32(f.to_ndarray()[0]) for f in frames)])

@@ -1,0 +1,144 @@
+"""Cut a stream of samples into utterances with WebRTC's voice activity detector."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import webrtcvad
+
+from streamemo.arrays import NO_SAMPLES, Floats
+
+SAMPLE_RATES = (8000, 16000, 32000, 48000)  # all that the detector takes
+FRAME_S = 0.03
+PRE_ROLL_FRAMES = 3
+HANGOVER_FRAMES = 10
+SHORTEST_FRAMES = 7  # counted in frames of speech, so scattered clicks do not add up to length
+LONG_FRAMES = 110  # from here on the briefest pause ends the utterance, to spare a word the cut
+LONGEST_FRAMES = 133
+HANGOVER_S = HANGOVER_FRAMES * FRAME_S
+
+VAD_MODE = 2
+# The detector depends on level, so it hears each frame scaled by the line's recent peak.
+TARGET_PEAK_DB = -15.0
+LOWEST_PEAK_DB = -55.0
+PEAK_FALL_DB = 1.0 * FRAME_S
+# Frames far below the peak, or close to the noise floor, are not speech whatever it says.
+BELOW_PEAK_DB = 42.0
+ABOVE_FLOOR_DB = 6.0
+FIRST_FLOOR_DB = -35.0
+FLOOR_RISE_DB = 2.0 * FRAME_S
+SILENCE_DB = -85.0
+
+
+@dataclass(frozen=True, slots=True)
+class Boundary:
+    """Ends the samples given since the last boundary. Times are on the stream's timeline."""
+
+    start_s: float
+    end_s: float
+    long_enough: bool
+
+
+class Segmenter:
+    """Samples in; each utterance's samples out as they arrive, then its `Boundary`.
+
+    The output does not depend on how the input is cut into chunks.
+    """
+
+    def __init__(self, sample_rate: int) -> None:
+        self.level_db = SILENCE_DB
+        self._rate = sample_rate
+        self._frame_size = round(FRAME_S * sample_rate)
+        self._vad = webrtcvad.Vad(VAD_MODE)
+        self._held = NO_SAMPLES  # pre-roll or hangover, then the unfinished frame
+        self._held_from = 0  # the frame that `_held` starts with
+        self._frame = 0  # the next frame to judge
+        self._skipped = 0  # samples of the timeline that are in no frame
+        self._start: int | None = None
+        self._speech_end = 0
+        self._n_speech = 0
+        self._peak_db = LOWEST_PEAK_DB
+        self._floor_db = FIRST_FLOOR_DB
+
+    @property
+    def speaking(self) -> bool:
+        return self._start is not None
+
+    @property
+    def position_s(self) -> float:
+        return self._seconds(self._held_from) + len(self._held) / self._rate
+
+    def feed(self, samples: Floats) -> Iterator[Floats | Boundary]:
+        """Take float32 samples in [-1, 1]. The caller must exhaust the iterator."""
+        self._held = np.concatenate((self._held, samples))
+        size = self._frame_size
+        fresh = self._held[(self._frame - self._held_from) * size :]
+        if len(fresh) < size:
+            return
+        frames = fresh[: len(fresh) - len(fresh) % size].reshape(-1, size)
+        audible, pcm = self._level(frames)
+        for index, is_audible in enumerate(audible):
+            self._frame += 1
+            if not is_audible and self._start is None:
+                continue
+            # The detector also hears the quiet frames of a hangover, to learn the line's noise.
+            frame = pcm[2 * size * index : 2 * size * (index + 1)]
+            if self._vad.is_speech(frame, self._rate) and is_audible:
+                if self._start is None:
+                    self._forget_before(self._frame - 1 - PRE_ROLL_FRAMES)
+                    self._start, self._n_speech = self._held_from, 0
+                self._speech_end = self._frame
+                self._n_speech += 1
+            if self._start is not None:
+                length, quiet = self._frame - self._start, self._frame - self._speech_end
+                hangover = HANGOVER_FRAMES if length < LONG_FRAMES else 1
+                if quiet >= hangover or length >= LONGEST_FRAMES:
+                    yield from self._close()
+        if self._start is None:
+            self._forget_before(self._frame - PRE_ROLL_FRAMES)
+        elif self._speech_end > self._held_from:
+            yield self._take_speech()
+
+    def interrupt(self, n_samples: int = 0) -> Iterator[Floats | Boundary]:
+        """End any open utterance, and move the timeline on by `n_samples` that are not heard."""
+        yield from self._close()
+        if n_samples:
+            self._forget_before(self._frame)
+            self._skipped += len(self._held) + n_samples
+            self._held = NO_SAMPLES
+
+    def _level(self, frames: Floats) -> tuple[list[bool], bytes]:
+        """Which frames stand out from the line's noise, and all of them as levelled PCM."""
+        audible, gains = [], []
+        peak, floor = self._peak_db, self._floor_db
+        levels = (10 * np.log10(np.vecdot(frames, frames) / self._frame_size + 1e-10)).tolist()
+        for level in levels:
+            peak = level if level > peak else max(peak - PEAK_FALL_DB, LOWEST_PEAK_DB)
+            floor = max(level, SILENCE_DB) if level < floor else floor + FLOOR_RISE_DB
+            audible.append(level > floor + ABOVE_FLOOR_DB and level > peak - BELOW_PEAK_DB)
+            gains.append(32767 * 10 ** ((TARGET_PEAK_DB - peak) / 20))
+        self._peak_db, self._floor_db, self.level_db = peak, floor, max(levels[-4:])
+        if self._start is None and not any(audible):
+            return audible, b""
+        scaled = frames * np.array(gains, np.float32)[:, None]
+        return audible, scaled.clip(-32767, 32767, out=scaled).astype(np.int16).tobytes()
+
+    def _close(self) -> Iterator[Floats | Boundary]:
+        if self._start is not None:
+            start, self._start = self._start, None
+            yield self._take_speech()
+            long_enough = self._n_speech >= SHORTEST_FRAMES
+            yield Boundary(self._seconds(start), self._seconds(self._speech_end), long_enough)
+
+    def _take_speech(self) -> Floats:
+        speech = self._held[: (self._speech_end - self._held_from) * self._frame_size]
+        self._forget_before(self._speech_end)
+        return speech
+
+    def _forget_before(self, frame: int) -> None:
+        if frame > self._held_from:
+            self._held = self._held[(frame - self._held_from) * self._frame_size :]
+            self._held_from = frame
+
+    def _seconds(self, frame: int) -> float:
+        return (frame * self._frame_size + self._skipped) / self._rate

@@ -1,0 +1,31 @@
+import sys
+from pathlib import Path
+
+from streamemo.cli import use_one_thread
+from streamemo.cli.options import EncoderFolder, ModelName, say
+
+CALL = Path(__file__).parent.parent / "demo-call.ogg"
+CAPTION = "a synthetic call, by text-to-speech"
+
+
+def demo(model: ModelName = "default", encoder_dir: EncoderFolder = None) -> None:
+    """Play a short synthetic call through the monitor.
+
+    Example: streamemo demo --model classic
+    """
+    use_one_thread()
+    from streamemo.cli import running
+    from streamemo.model.store import load_model
+    from streamemo.runner.runner import Runner
+    from streamemo.runner.worker import Analysis
+    from streamemo.sources.file import FileSource
+    from streamemo.sources.options import AGENT, CALLER, FeedOptions
+
+    loaded = load_model(model)
+    loaded.features.prepare()
+    on_screen = sys.stdout.isatty()
+    source = FileSource(CALL, FeedOptions(roles=(CALLER, AGENT), realtime=on_screen), CALL.name)
+    runner = Runner([source], Analysis(loaded, Path(model).name))
+    if not on_screen:
+        say(f"this is {CAPTION}")
+    running.run(runner, None if on_screen else running.STANDARD_OUTPUT, CAPTION)

@@ -1,0 +1,124 @@
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import msgspec
+import typer
+
+from streamemo.cli import learning
+from streamemo.cli.options import EncoderFolder, option, say, split_commas
+from streamemo.errors import StreamemoError, import_extra
+from streamemo.files import check_writable, write_whole
+from streamemo.text import printable
+
+if TYPE_CHECKING:
+    from streamemo.training.evaluation import Evaluation
+
+OUTPUT = "Output"
+
+
+def evaluate(
+    corpora: learning.Corpora,
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME_OR_FILE", help="Score this saved model.")
+    ] = None,
+    method: Annotated[
+        str | None, typer.Option(metavar="ga|ward|flat", help="Or cross-validate this method.")
+    ] = None,
+    folds: Annotated[
+        str | None,
+        typer.Option(
+            metavar="N|loso", help="Folds of speakers.", show_default="a fold column, or 5"
+        ),
+    ] = None,
+    encoder_dir: EncoderFolder = None,
+    as_json: Annotated[bool, option(OUTPUT, "--json", help="Print one JSON object.")] = False,
+    report: Annotated[
+        Path | None, option(OUTPUT, metavar="FILE", help="Write an HTML page with plots.")
+    ] = None,
+    predictions: Annotated[
+        Path | None, option(OUTPUT, metavar="FILE", help="Write a CSV row for each clip.")
+    ] = None,
+    emotions: learning.Emotions = None,
+    features: learning.Features = None,
+    rate: learning.Rate = None,
+    telephone: learning.Telephone = None,
+    augment: learning.Augment = None,
+    confusion: learning.Confusion = None,
+    ga: learning.Ga = None,
+    svm: learning.Svm = None,
+    seed: learning.Seed = None,
+    workers: learning.Workers = None,
+    cluster: learning.Cluster = None,
+) -> None:
+    """Score a saved model, or cross-validate a method with speakers kept apart.
+
+    Example: streamemo evaluate clips --method ward --folds loso --report scores.html
+    """
+    from streamemo.cli.bars import progress_bars
+    from streamemo.model.store import load_model
+    from streamemo.training import evaluate_method, evaluate_model, load_corpus, presenting
+    from streamemo.training.cluster import on_cluster
+
+    if (model is None) == (method is None):
+        raise StreamemoError("give either --model to score, or --method to cross-validate")
+    for_method = {"folds": folds, "features": features, "rate": rate, "augment": augment}
+    for_method |= {"confusion": confusion}
+    if model and (stray := [name for name, value in for_method.items() if value is not None]):
+        raise StreamemoError(f"--{stray[0]} goes with --method; a saved model has its own settings")
+    if report:
+        import_extra("matplotlib", "plots", "--report")
+    clips = load_corpus(*corpora, emotions=split_commas(emotions))
+    inputs = [*corpora, *(corpus / "manifest.csv" for corpus in corpora), Path(model or ".")]
+    for path in filter(None, (report, predictions)):
+        check_writable(path, not_over=inputs)
+    n_jobs = workers or -1
+    with on_cluster(cluster), progress_bars() as progress:
+        if method:
+            given = {
+                "telephone": telephone,
+                "augment": augment,
+                "confusion": confusion,
+                "seed": seed,
+            }
+            settings = learning.make_settings(method, features, rate, ga, svm, **given)
+            result = evaluate_method(settings, clips, folds, n_jobs=n_jobs, progress=progress)
+        else:
+            loaded = load_model(str(model))
+            result = evaluate_model(
+                loaded, clips, telephone=telephone, n_jobs=n_jobs, progress=progress
+            )
+    learning.list_skipped(result.predictions.clips, result.skipped)
+    for warning in result.warnings:
+        say(f"warning: {warning}")
+    if predictions:
+        write_whole(predictions, result.to_csv())
+    if report:
+        write_whole(report, presenting.to_html(result))
+    if as_json:
+        extras = {"warnings": result.warnings, "n_skipped": len(result.skipped)}
+        sys.stdout.buffer.write(
+            msgspec.json.encode(msgspec.to_builtins(result.scores) | extras) + b"\n"
+        )
+    else:
+        _print(result)
+
+
+def _print(result: "Evaluation") -> None:
+    from rich.console import Console
+    from rich.table import Table
+
+    from streamemo.training.presenting import headline, tables
+
+    console = Console(
+        markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 160
+    )
+    console.print(f"Scores of {result.subject}\n", style="bold")
+    for name, value in headline(result.scores):
+        console.print(f"{value:>8}  {name}")
+    for title, headings, rows in tables(result.scores):
+        table = Table(*map(printable, headings), box=None, padding=(0, 1, 0, 0))
+        for row in rows:
+            table.add_row(*map(printable, row))
+        console.print(f"\n{title}", style="bold")
+        console.print(table)

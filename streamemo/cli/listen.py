@@ -1,0 +1,233 @@
+import os
+import stat
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from streamemo.cli import use_one_thread
+from streamemo.cli.options import (
+    DEFAULT_LOG,
+    WEBHOOK_VARIABLE,
+    EncoderFolder,
+    ModelName,
+    option,
+    split_commas,
+)
+from streamemo.errors import StreamemoError
+from streamemo.monitor.alerts import AlertRule
+
+AUDIO, ALERTS, OUTPUT, ACCESS, CAPACITY = "Audio", "Alerts", "Output", "Who gets in", "Capacity"
+SMALL_JOB_BYTES = 4_000_000  # analysed in less time than it takes to start a worker
+SOURCE_HELP = (
+    "A file or capture, - (standard input), mic, mic:NAME, rtp://HOST:PORT[-PORT], "
+    "audiosocket://HOST:PORT or ws://HOST:PORT. With none: a pipe, or else the microphone."
+)
+
+
+def listen(
+    sources: Annotated[
+        list[str] | None, typer.Argument(metavar="[SOURCE]...", help=SOURCE_HELP)
+    ] = None,
+    model: ModelName = "default",
+    encoder_dir: EncoderFolder = None,
+    codec: Annotated[
+        str | None,
+        option(
+            AUDIO,
+            "--format",
+            metavar="FORMAT",
+            help="Of raw audio: s16le, s16be, f32le, mulaw or alaw.",
+        ),
+    ] = None,
+    rate: Annotated[
+        int | None, option(AUDIO, metavar="HZ", help="Of raw audio; 8000 for G.711.")
+    ] = None,
+    channels: Annotated[int, option(AUDIO, metavar="N", help="Of raw audio.")] = 1,
+    payload: Annotated[
+        list[str] | None,
+        option(AUDIO, metavar="TYPE=CODEC", help="Map an RTP payload type, as in 118=L16/16000."),
+    ] = None,
+    roles: Annotated[
+        str,
+        option(
+            AUDIO,
+            "--roles",
+            metavar="ROLES",
+            help="Name the channels or tracks in order: caller, agent or mixed.",
+        ),
+    ] = "",
+    analyse_agents: Annotated[
+        bool, option(AUDIO, "--analyse-agents", help="Analyse agents too. EU law prohibits this.")
+    ] = False,
+    realtime: Annotated[
+        bool, option(AUDIO, "--realtime", help="Play recordings at their own speed.")
+    ] = False,
+    alert_emotions: Annotated[
+        list[str] | None,
+        option(ALERTS, metavar="EMOTIONS", help="What to watch for.", show_default="anger"),
+    ] = None,
+    alert_threshold: Annotated[
+        float, option(ALERTS, metavar="SECONDS", help="Alert at this much of it…")
+    ] = AlertRule.threshold_s,
+    alert_window: Annotated[
+        float, option(ALERTS, metavar="SECONDS", help="…within this long.")
+    ] = AlertRule.window_s,
+    webhook: Annotated[
+        str | None,
+        option(
+            ALERTS,
+            metavar="URL",
+            envvar=WEBHOOK_VARIABLE,
+            help="Post alerts here, as Slack takes them.",
+        ),
+    ] = None,
+    log: Annotated[
+        str | None,
+        option(
+            OUTPUT,
+            metavar="FILE",
+            help=f"Append events here; - is standard output. On a terminal: {DEFAULT_LOG}.",
+        ),
+    ] = None,
+    no_log: Annotated[bool, option(OUTPUT, "--no-log", help="Keep no log.")] = False,
+    publish: Annotated[
+        str | None,
+        option(OUTPUT, metavar="URL", help="Send events to NATS JetStream at nats://HOST:PORT."),
+    ] = None,
+    node: Annotated[
+        str | None,
+        option(
+            OUTPUT,
+            metavar="NAME",
+            help="This monitor's name in published events.",
+            show_default="the host's name",
+        ),
+    ] = None,
+    metrics: Annotated[
+        str | None,
+        option(OUTPUT, metavar="HOST:PORT", help="Serve /metrics for Prometheus, and /health."),
+    ] = None,
+    allow: Annotated[
+        list[str] | None,
+        option(ACCESS, metavar="CIDR", help="Take audio from these networks only."),
+    ] = None,
+    public_url: Annotated[
+        str | None,
+        option(ACCESS, metavar="URL", help="The wss:// address that Twilio dials and signs."),
+    ] = None,
+    tls_cert: Annotated[
+        Path | None,
+        option(ACCESS, metavar="FILE", help="Serve WebSockets over TLS with this certificate."),
+    ] = None,
+    tls_key: Annotated[Path | None, option(ACCESS, metavar="FILE", help="Its key.")] = None,
+    max_streams: Annotated[
+        int, option(CAPACITY, metavar="N", min=1, help="Live streams analysed at once.")
+    ] = 2000,
+    idle_timeout: Annotated[
+        float,
+        option(
+            CAPACITY,
+            metavar="SECONDS",
+            min=0.1,
+            help="End a network stream after this long with no packet.",
+        ),
+    ] = 30,
+    workers: Annotated[
+        int | None,
+        option(
+            CAPACITY,
+            metavar="N",
+            min=0,
+            max=256,
+            help="Processes that analyse; 0 starts none.",
+            show_default="one for each core",
+        ),
+    ] = None,
+) -> None:
+    """Monitor audio for emotions, and alert on sustained anger.
+
+    Example: streamemo listen rtp://:4000 --log calls.jsonl
+    """
+    use_one_thread()
+    from streamemo.cli import running
+    from streamemo.labels import canonical_label
+    from streamemo.model.store import load_model
+    from streamemo.runner.runner import Runner, default_workers
+    from streamemo.runner.worker import Analysis
+    from streamemo.sources import access
+    from streamemo.sources.opening import open_source
+    from streamemo.sources.options import FeedOptions, parse_roles
+    from streamemo.sources.rtp.payloads import parse_mapping
+
+    if log and no_log:
+        raise StreamemoError("--log and --no-log contradict each other: drop one")
+    sources = sources or ["-" if _has_piped_input() else "mic"]
+    if sources.count("-") > 1:
+        raise StreamemoError("standard input can be read only once")
+    secrets = os.environ.get(access.TOKEN_VARIABLE), os.environ.get(access.TWILIO_VARIABLE)
+    options = FeedOptions(
+        codec=codec and codec.lower(),
+        sample_rate=rate,
+        n_channels=channels,
+        roles=parse_roles(roles),
+        realtime=realtime,
+        payloads=dict(map(parse_mapping, split_commas(payload))),
+        idle_s=idle_timeout,
+        access=access.Access(
+            access.parse_networks(allow or []), *secrets, public_url, tls_cert, tls_key
+        ),
+    )
+    loaded = load_model(model)
+    watched = tuple(dict.fromkeys(map(canonical_label, split_commas(alert_emotions))))
+    if unknown := set(watched) - set(loaded.emotions):
+        raise StreamemoError(
+            f"the model has no {min(unknown)}: it has {', '.join(loaded.emotions)}"
+        )
+    rule = AlertRule(watched or AlertRule.emotions, alert_threshold, alert_window)
+    loaded.features.prepare()
+    opened = [open_source(source, options) for source in sources]
+    if workers is None:
+        workers = default_workers() if _needs_workers(sources) else 0
+    if publish and not node:
+        import socket
+
+        node = socket.gethostname()
+    runner = Runner(
+        opened,
+        Analysis(loaded, Path(model).name, rule, analyse_agents),
+        n_workers=workers,
+        max_streams=max_streams,
+        node=node,
+        paced=realtime,
+    )
+    if not set(rule.emotions) <= set(loaded.emotions):
+        runner.notify("no_alerts", "the model has no anger: name others with --alert-emotions")
+    if publish:
+        from streamemo.sinks.nats.publisher import NatsSink
+
+        runner.sinks.append(NatsSink(publish, str(node), runner.run_id, runner.notify))
+    if webhook:
+        from streamemo.sinks.webhook import WebhookSink
+
+        runner.sinks.append(WebhookSink(webhook, runner.notify))
+    if metrics:
+        from streamemo.runner.metrics import MetricsSink
+
+        runner.sinks.append(MetricsSink(metrics, runner))
+    default_log = DEFAULT_LOG if sys.stdout.isatty() else running.STANDARD_OUTPUT
+    running.run(runner, None if no_log else log or default_log)
+
+
+def _has_piped_input() -> bool:
+    """Neither a terminal nor the null device, which is what a service gets."""
+    return sys.stdin is not None and not stat.S_ISCHR(os.fstat(sys.stdin.fileno()).st_mode)
+
+
+def _needs_workers(sources: list[str]) -> bool:
+    if any("://" in source for source in sources):
+        return True
+    files = [Path(source) for source in sources if os.path.isfile(source)]
+    is_many = len(files) > 1 or any("pcap" in file.suffix for file in files)
+    return is_many and sum(file.stat().st_size for file in files) > SMALL_JOB_BYTES

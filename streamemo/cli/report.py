@@ -1,0 +1,44 @@
+from datetime import date, timedelta
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from streamemo.cli.options import LogOrUrl, say
+from streamemo.errors import StreamemoError
+from streamemo.files import check_writable, write_whole
+from streamemo.sinks.reading import read_events
+
+
+def report(
+    log: LogOrUrl,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE", help="The page to write.")
+    ],
+    day: Annotated[
+        str | None,
+        typer.Option(
+            "--day", metavar="DAY", help="Only today, yesterday or a YYYY-MM-DD, in local time."
+        ),
+    ] = None,
+) -> None:
+    """Write a page of calls ranked by trouble, each with its emotion timeline.
+
+    Example: streamemo report calls.jsonl --day yesterday -o yesterday.html
+    """
+    from streamemo.sinks.report import Report
+
+    check_writable(output, not_over=[Path(log)])
+    calls = Report(_parse_day(day) if day else None)
+    for batch in read_events(log, follow=False, warn=say):
+        calls.add(event for _, event in batch)
+    write_whole(output, calls.to_html(), private=True)
+    say(f"wrote {output}")
+
+
+def _parse_day(text: str) -> date:
+    days_ago = {"today": 0, "yesterday": 1}.get(text.lower())
+    try:
+        return date.fromisoformat(text) if days_ago is None else date.today() - timedelta(days_ago)
+    except ValueError:
+        raise StreamemoError(f"--day takes today, yesterday or YYYY-MM-DD, not {text!r}") from None

@@ -1,0 +1,119 @@
+import contextlib
+import signal
+import sys
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from fnmatch import fnmatchcase
+from typing import Annotated
+
+import typer
+
+from streamemo.cli.options import DEFAULT_LOG, LogOrUrl, say, split_commas
+from streamemo.events import Alert, Event, Notice
+from streamemo.labels import canonical_label
+from streamemo.sinks.describe import describe, time_of_day, who
+from streamemo.sinks.reading import read_events
+
+Batch = list[tuple[bytes, Event]]
+
+
+def tail(
+    log: LogOrUrl = DEFAULT_LOG,
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Wait for more, across rotation.")
+    ] = False,
+    last: Annotated[
+        int | None,
+        typer.Option(
+            "--lines", "-n", metavar="N", min=0, help="Start with only the last N that match."
+        ),
+    ] = None,
+    stream: Annotated[
+        str | None, typer.Option(metavar="GLOB", help="Only streams or calls with such a name.")
+    ] = None,
+    emotion: Annotated[
+        list[str] | None,
+        typer.Option(metavar="EMOTIONS", help="Only utterances and alerts of these."),
+    ] = None,
+    alerts: Annotated[bool, typer.Option("--alerts", help="Only alerts.")] = False,
+    dashboard: Annotated[
+        bool, typer.Option("--dashboard", help="Show the dashboard, and follow.")
+    ] = False,
+) -> None:
+    """Print a log's events: readably on a terminal, as JSON lines when piped.
+
+    Example: streamemo tail calls.jsonl --follow --alerts
+    """
+    emotions = set(map(canonical_label, split_commas(emotion)))
+
+    def matches(event: Event) -> bool:
+        if (alerts and not isinstance(event, Alert)) or (
+            emotions and getattr(event, "emotion", None) not in emotions
+        ):
+            return False
+        if stream is None or (dashboard and event.stream is None):
+            return True
+        return any(
+            n and (n == stream or fnmatchcase(n, stream)) for n in (event.stream, event.call)
+        )
+
+    def read(follow: bool, warn: Callable[[str], None]) -> Iterator[Batch]:
+        batches = read_events(log, follow=follow, warn=warn)
+        if alerts or emotions or stream is not None:
+            batches = _filtered(batches, matches)
+        return batches if last is None else _starting_late(batches, last)
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with contextlib.suppress(KeyboardInterrupt):
+        if dashboard:
+            _show_dashboard(read, log.rpartition("@")[2])
+        else:
+            for batch in read(follow, say):
+                _print(batch)
+
+
+def _filtered(batches: Iterator[Batch], matches: Callable[[Event], bool]) -> Iterator[Batch]:
+    for batch in batches:
+        kept = [pair for pair in batch if matches(pair[1])]
+        if kept or not batch:
+            yield kept
+
+
+def _starting_late(batches: Iterator[Batch], n_events: int) -> Iterator[Batch]:
+    yield list(deque((pair for batch in iter(batches.__next__, []) for pair in batch), n_events))
+    yield from batches
+
+
+def _print(batch: Batch) -> None:
+    if not sys.stdout.isatty():
+        sys.stdout.buffer.write(b"".join([line.rstrip() + b"\n" for line, _ in batch]))
+    elif batch:
+        from rich.console import Console
+        from rich.text import Text
+
+        lines = [Text.assemble(f"{time_of_day(e)}  {who(e)}  ", describe(e)) for _, e in batch]
+        Console().print(Text("\n").join(lines), soft_wrap=True)
+    sys.stdout.flush()
+
+
+def _show_dashboard(
+    read: Callable[[bool, Callable[[str], None]], Iterator[Batch]], name: str
+) -> None:
+    from rich.console import Console
+
+    from streamemo.sinks.dashboard.screen import Dashboard
+
+    board = Dashboard(name)
+    if not sys.stdout.isatty():
+        for batch in read(False, say):
+            board.write([event for _, event in batch])
+        console = Console()
+        console.print(board.render(console.width, max(console.height, 40), final=True))
+        return
+    with contextlib.closing(board):
+        board.show(lambda: signal.raise_signal(signal.SIGINT))
+        for batch in read(True, lambda text: board.write([Notice(kind="reading", message=text)])):
+            board.write([event for _, event in batch])
+        while True:  # a pipe has ended, but its picture stays until the user quits
+            time.sleep(0.2)

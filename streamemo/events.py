@@ -1,0 +1,102 @@
+"""What the monitor reports, and its JSON form. `docs/events.md` describes each field."""
+
+from datetime import datetime
+from typing import Annotated
+
+import msgspec
+
+VERSION = 1
+UNCERTAIN = "uncertain"
+NEUTRAL = "neutral"
+EMOTIONS = ("anger", "boredom", "disgust", "fear", "happiness", NEUTRAL, "sadness", "surprise")
+
+Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e10)]
+Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+
+
+class _Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="type"):
+    """The fields that `listen` stamps on each event. A bare `Monitor` leaves them None."""
+
+    v: int = msgspec.field(default_factory=lambda: VERSION)  # a plain default would be omitted
+    time: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
+    stream: str | None = None
+    call: str | None = None
+    role: str | None = None
+    node: str | None = None
+    id: str | None = None
+
+    @property
+    def type(self) -> str:
+        return str(self.__struct_config__.tag)
+
+    def to_json(self) -> bytes:
+        return _encoder.encode(self)
+
+
+class StreamStart(_Event, frozen=True, kw_only=True, tag="stream_start"):
+    """A stream opened."""
+
+    source: str
+    codec: str
+    sample_rate: int
+    model: str
+    priors: dict[str, Share]
+    analysed: bool
+    note: str | None = None
+
+
+class Utterance(_Event, frozen=True, kw_only=True, tag="utterance"):
+    """A stretch of speech, and how it sounded."""
+
+    start: Seconds
+    end: Seconds
+    emotion: str
+    confidence: Share
+    probabilities: dict[str, Share]
+    baseline_ready: bool | None = None
+    baseline_progress: Share | None = None
+    alerting: bool = False
+    loss: Share = 0.0
+
+    @property
+    def best_guess(self) -> str:
+        """The likeliest emotion, even when `emotion` is uncertain."""
+        return max(self.probabilities, key=self.probabilities.__getitem__, default=self.emotion)
+
+
+class Alert(_Event, frozen=True, kw_only=True, tag="alert"):
+    """An emotion has been sustained for long enough to need a person."""
+
+    rule: str
+    emotion: str
+    at: Seconds
+    text: str
+
+
+class StreamEnd(_Event, frozen=True, kw_only=True, tag="stream_end"):
+    """A stream closed."""
+
+    duration: Seconds
+    reason: str
+    speech_time: Seconds
+    emotion_time: dict[str, Seconds]
+    alerts: int
+    lost_packets: int
+
+
+class Notice(_Event, frozen=True, kw_only=True, tag="notice"):
+    """Something that the operator should know, about one stream or the whole process."""
+
+    kind: str
+    message: str
+
+
+Event = StreamStart | Utterance | Alert | StreamEnd | Notice
+
+_encoder = msgspec.json.Encoder()
+_decoder: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
+
+
+def parse_event(line: bytes | str) -> Event:
+    """Read one line of a log. Raises ValueError if it is not an event."""
+    return _decoder.decode(line)

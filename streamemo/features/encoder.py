@@ -1,0 +1,80 @@
+"""The `encoder` features: statistics of the first two layers of Whisper-tiny.
+
+For the normalised states after layer 1 and after layer 2's attention: mean, deviation and trend
+over time. For the feed-forward units of both layers: the mean.
+"""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from streamemo.arrays import Floats
+from streamemo.features.blocks import HOP_S, WINDOW_S, Blocks
+from streamemo.features.contours import power_spectrum
+from streamemo.files import cache_folder, write_whole
+
+GRAPH_VERSION = 1  # a change to the graph changes the features, and so the model format too
+BLOCK_FRAMES, SPARE_FRAMES = 200, 60
+FRAMES_PER_STATE = 4
+NAMES = (
+    *(f"layer{n}.{stat}{i}" for stat in ("mean", "std", "trend") for n in "12" for i in range(384)),
+    *(f"hidden{n}.mean{i}" for n in "12" for i in range(1536)),
+)
+
+
+class Encoder:
+    """Shared by all streams. Frames of audio in; states and mean hidden units out."""
+
+    def __init__(self, graph: bytes, sample_rate: int) -> None:
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1  # calls run side by side instead
+        options.enable_mem_pattern = False  # it would keep a plan for each length of block
+        options.log_severity_level = 3
+        self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        self.frame_size, self.hop = round(WINDOW_S * sample_rate), round(HOP_S * sample_rate)
+        self._window = np.hanning(self.frame_size + 1)[:-1].astype(np.float32)
+
+    def __call__(self, frames: Floats) -> Any:
+        frames = frames[: len(frames) - len(frames) % FRAMES_PER_STATE]
+        power = power_spectrum(frames, self._window, self.frame_size)
+        return self._session.run(("states", "hidden"), {"power": power})
+
+
+@cache
+def load_encoder(sample_rate: int) -> Encoder:
+    path = cache_folder() / f"whisper-tiny-{sample_rate}-v{GRAPH_VERSION}.onnx"
+    try:
+        return Encoder(path.read_bytes(), sample_rate)
+    except Exception:  # missing or damaged; ONNX Runtime's errors have no common base
+        from streamemo.features.whisper.graph import build_graph
+        from streamemo.features.whisper.weights import load_weights
+
+    graph = build_graph(load_weights(), sample_rate)
+    write_whole(path, graph)
+    return Encoder(graph, sample_rate)
+
+
+class EncoderExtractor:
+    """Encodes each block of two seconds as soon as it has arrived."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        self._encoder = encoder
+        self._blocks = Blocks(encoder.frame_size, encoder.hop, BLOCK_FRAMES, SPARE_FRAMES)
+        self._done: list[tuple[Floats, Floats]] = []
+
+    def feed(self, samples: Floats) -> None:
+        self._done.extend(map(self._encoder, self._blocks.feed(samples)))
+
+    def finish(self) -> Floats:
+        self._done.append(self._encoder(self._blocks.rest()))
+        states = np.concatenate([states for states, _ in self._done])
+        n = len(states)
+        hidden = sum(len(block) / n * means for block, means in self._done)
+        mean = states.sum(0) / n
+        states -= mean
+        deviation = np.sqrt(np.einsum("ij,ij->j", states, states) / n)
+        trend = np.arange(1 - n, n, 2, dtype=np.float32) @ states / n**2
+        return np.concatenate((mean, deviation, trend, hidden))

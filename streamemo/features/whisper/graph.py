@@ -1,0 +1,142 @@
+"""The start of Whisper's encoder as an ONNX graph, with its matrix products in int8.
+
+Input `power` is a power spectrogram, (n_frames, n_bins), with n_frames a multiple of 4.
+Outputs are `states`, (n_frames / 4, 768), and `hidden`, (3072,): see `features/encoder.py`.
+"""
+
+from typing import Any
+
+import librosa
+import numpy as np
+from onnx import TensorProto, helper, numpy_helper
+
+from streamemo.arrays import Floats
+
+N_MELS, WIDTH, N_HEADS = 80, 384, 6
+MOST_POSITIONS = 256
+# Each block is scaled to this mean mel power, and floored this many decades below its peak.
+# Whisper keeps 8 decades, but on a phone line the last two hold only the line.
+MEAN_POWER, DECADES = 0.025, 6
+# Not from 300 Hz: the little that a line lets through below that tells much about pitch.
+PHONE_BAND_HZ = (80, 3560)
+# Weights use 7 bits: on AVX2 without VNNI, products of full 8-bit weights overflow their 16-bit
+# sums, and the features would then depend on the CPU.
+LARGEST_WEIGHT = 63
+_FUSED = "com.microsoft"
+
+
+def mel_filters(sample_rate: int) -> Floats:
+    """Whisper's, as (n_bins, 80). Its bins are 40 Hz wide, as are those of 25 ms at any rate."""
+    filters: Floats = librosa.filters.mel(sr=16000, n_fft=400, n_mels=N_MELS).T
+    filters = filters[: sample_rate // 80 + 1].copy()
+    if sample_rate == 8000:  # lines differ at the edges of the band; voices should not seem to
+        hz = 40 * np.arange(len(filters))
+        filters[(hz < PHONE_BAND_HZ[0]) | (hz > PHONE_BAND_HZ[1])] = 0
+    return filters
+
+
+def build_graph(weights: dict[str, Floats], sample_rate: int, *, quantised: bool = True) -> bytes:
+    graph = _Graph(weights, quantised)
+    op = graph.op
+    mel = op("MatMul", "power", mel_filters(sample_rate))
+    scale = op("Div", np.float32(MEAN_POWER), op("Add", op("ReduceMean", mel), np.float32(1e-20)))
+    mel = op("Mul", mel, scale)
+    floor = op("Max", op("Mul", op("ReduceMax", mel), np.float32(10**-DECADES)), np.float32(1e-10))
+    x = op("Log", op("Max", mel, floor))
+    x = op("Add", op("Mul", x, np.float32(0.25 / np.log(10))), np.float32(1))
+
+    x = graph.convolve(graph.convolve(x, "conv1", stride=1), "conv2", stride=2)
+    positions = weights["embed_positions.weight"][:MOST_POSITIONS]
+    x = op("Add", x, op("Slice", positions, [0], op("Shape", x, end=1)))
+    x, _ = graph.attend(op("Unsqueeze", x, [0]), "layers.0")
+    first_hidden, _ = graph.expand(x, "layers.0")
+    # Layer 2 hears pairs of frames averaged, which halves its cost and that of the product before
+    # it. Its own last product is left out: the mean of a linear map tells nothing new.
+    contracted = graph.linear(graph.halve(first_hidden, 4 * WIDTH), *graph.affine("layers.0.fc2"))
+    x, first_states = graph.attend(op("Add", graph.halve(x, WIDTH), contracted), "layers.1")
+    second_hidden, second_states = graph.expand(x, "layers.1")
+
+    states = op("Squeeze", op("Concat", first_states, second_states, axis=2), [0])
+    means = [op("ReduceMean", h, axes=[0, 1], keepdims=0) for h in (first_hidden, second_hidden)]
+    return graph.serialise(states=states, hidden=op("Concat", *means, axis=0))
+
+
+class _Graph:
+    def __init__(self, weights: dict[str, Floats], quantised: bool) -> None:
+        self._weights, self._quantised = weights, quantised
+        self._nodes: list[Any] = []
+        self._constants: list[Any] = []
+
+    def op(self, kind: str, *inputs: Any, **attributes: Any) -> str:
+        """Add a node. Inputs are names or constants; returns the name of its output."""
+        output = f"node{len(self._nodes)}"
+        names = [given if isinstance(given, str) else self._constant(given) for given in inputs]
+        self._nodes.append(helper.make_node(kind, names, [output], **attributes))
+        return output
+
+    def affine(self, *names: str) -> tuple[Floats, Floats]:
+        """The matrices and biases of these layers, side by side."""
+        matrix = np.concatenate([self._weights[f"{name}.weight"] for name in names]).T
+        no_bias = np.zeros(WIDTH, np.float32)
+        return matrix, np.concatenate([self._weights.get(f"{n}.bias", no_bias) for n in names])
+
+    def linear(self, x: str, matrix: Floats, bias: Floats) -> str:
+        if not self._quantised:
+            return self.op("Add", self.op("MatMul", x, matrix), bias)
+        step = np.abs(matrix).max(axis=0) / LARGEST_WEIGHT + np.float32(1e-12)
+        whole = np.round(matrix / step).astype(np.int8)
+        return self.op("DynamicQuantizeMatMul", x, whole, step, "", bias, domain=_FUSED)
+
+    def convolve(self, x: str, name: str, stride: int) -> str:
+        """A convolution over three frames, as a matrix product so that it quantises too."""
+        kernel = self._weights[f"{name}.weight"]
+        n_frames = self.op("Squeeze", self.op("Shape", x, end=1))
+        centres = self.op("Unsqueeze", self.op("Range", 0, n_frames, stride), [1])
+        taps = self.op("Clip", self.op("Add", centres, [-1, 0, 1]), 0, self.op("Sub", n_frames, 1))
+        x = self.op("Flatten", self.op("Gather", x, taps))
+        return self._gelu(
+            self.linear(x, kernel.T.reshape(-1, WIDTH), self._weights[f"{name}.bias"])
+        )
+
+    def attend(self, x: str, layer: str) -> tuple[str, str]:
+        """The attention half of a layer: its output, and its normalised input."""
+        parts = [f"{layer}.self_attn.{part}_proj" for part in "qkv"]
+        packed, normalised = self._normalised_linear(x, f"{layer}.self_attn_layer_norm", *parts)
+        qkv = [self.op("Slice", packed, [n * WIDTH], [(n + 1) * WIDTH], [2]) for n in range(3)]
+        mixed = self.op("MultiHeadAttention", *qkv, num_heads=N_HEADS, domain=_FUSED)
+        change = self.linear(mixed, *self.affine(f"{layer}.self_attn.out_proj"))
+        return self.op("Add", x, change), normalised
+
+    def expand(self, x: str, layer: str) -> tuple[str, str]:
+        """The hidden units of a layer's feed-forward half, and its normalised input."""
+        wide, normalised = self._normalised_linear(x, f"{layer}.final_layer_norm", f"{layer}.fc1")
+        return self._gelu(wide), normalised
+
+    def halve(self, x: str, width: int) -> str:
+        pairs = self.op("Reshape", x, [-1, 2, width])
+        return self.op("Unsqueeze", self.op("ReduceMean", pairs, axes=[1], keepdims=0), [0])
+
+    def serialise(self, **outputs: str) -> bytes:
+        self._nodes += [helper.make_node("Identity", [x], [name]) for name, x in outputs.items()]
+        power = helper.make_tensor_value_info("power", TensorProto.FLOAT, ["frames", "bins"])
+        results = [helper.make_tensor_value_info(n, TensorProto.FLOAT, None) for n in outputs]
+        graph = helper.make_graph(self._nodes, "encoder", [power], results, self._constants)
+        opsets = [helper.make_opsetid("", 17), helper.make_opsetid(_FUSED, 1)]
+        model = helper.make_model(graph, opset_imports=opsets, ir_version=9)
+        return bytes(model.SerializeToString())
+
+    def _normalised_linear(self, x: str, norm: str, *names: str) -> tuple[str, str]:
+        """The norm's gain moves into the matrix, where its outliers cost no precision."""
+        normalised = self.op("LayerNormalization", x, np.ones(WIDTH, np.float32))
+        gain, shift = self._weights[f"{norm}.weight"], self._weights[f"{norm}.bias"]
+        matrix, bias = self.affine(*names)
+        bias = (shift.astype(np.float64) @ matrix + bias).astype(np.float32)
+        return self.linear(normalised, gain[:, None] * matrix, bias), normalised
+
+    def _gelu(self, x: str) -> str:
+        return self.op("Gelu", x, domain=_FUSED)
+
+    def _constant(self, value: Any) -> str:
+        name = f"constant{len(self._constants)}"
+        self._constants.append(numpy_helper.from_array(np.asarray(value), name))
+        return name

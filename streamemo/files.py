@@ -1,0 +1,44 @@
+"""The cache folder, and writing a file without ever leaving half of one."""
+
+import os
+import uuid
+from collections.abc import Iterable
+from pathlib import Path
+
+from streamemo.errors import StreamemoError
+
+
+def cache_folder() -> Path:
+    base = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return Path(os.environ.get("STREAMEMO_CACHE") or Path(base, "streamemo"))
+
+
+def write_whole(path: Path, content: bytes, *, private: bool = False) -> None:
+    """Replace `path` in one step, so readers and concurrent writers see the old file or the new."""
+    draft = path.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            draft.touch(0o600 if private else 0o666)
+            with draft.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise StreamemoError(f"cannot write {path}: {error.strerror}") from error
+
+
+def check_writable(path: Path, not_over: Iterable[Path] = ()) -> None:
+    """Fail now, rather than after the slow work whose result goes to `path`."""
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if path.exists() and any(other.exists() and path.samefile(other) for other in not_over):
+        raise StreamemoError(f"cannot write {path}: it is also an input; name another file")
+    if path.is_dir():
+        raise StreamemoError(f"cannot write {path}: it is a folder; name a file")
+    if path.exists() and not path.is_file():
+        raise StreamemoError(f"cannot write {path}: it is not a regular file")
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise StreamemoError(f"cannot write {path}: {folder} is not a writable folder")

@@ -1,0 +1,115 @@
+"""From samples to one feature vector for each utterance. Live calls and training both use it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from streamemo.arrays import NO_SAMPLES, Floats
+from streamemo.audio.codecs import to_float32
+from streamemo.audio.conceal import HISTORY_S, LONGEST_LOSS_S, conceal
+from streamemo.audio.formats import check_rate
+from streamemo.audio.segmenter import HANGOVER_S, Boundary, Segmenter
+from streamemo.errors import SourceError
+from streamemo.features import FeatureSet
+
+LOUDEST = 65536.0  # floats on the scale of 16-bit integers pass; beyond that a sample is damage
+PIECE_SAMPLES = 1 << 17  # a huge chunk is taken in pieces, so that its copies stay small
+LONGEST_CONCEALED_S = 0.25  # of loss, less half the audio heard since
+
+
+@dataclass(frozen=True, slots=True)
+class Segment:
+    start_s: float
+    end_s: float
+    features: Floats
+
+
+class Frontend:
+    def __init__(self, features: FeatureSet, sample_rate: int) -> None:
+        self.segmenter = Segmenter(features.sample_rate)
+        self.n_invalid = 0
+        self._rate = features.sample_rate
+        self._make_extractor = features.prepare()
+        self._extractor = self._make_extractor()
+        self._history = NO_SAMPLES
+        self._n_history = round(HISTORY_S * self._rate)
+        self._concealed_s = 0.0
+        self._resampler: Any = None
+        self.set_rate(sample_rate)
+
+    def set_rate(self, sample_rate: int) -> list[Segment]:
+        check_rate(sample_rate)
+        segments = self._flush()
+        self._resampler = None
+        if sample_rate != self._rate:
+            import soxr
+
+            # Better qualities hold back a tenth of a second, and every event with it.
+            self._resampler = soxr.ResampleStream(sample_rate, self._rate, 1, quality="LQ")
+        return segments
+
+    def feed(self, samples: np.ndarray) -> list[Segment]:
+        """Mono floats with full scale at 1, or signed integers. NaN counts as silence."""
+        if samples.ndim == 2 and samples.shape[1] == 1:
+            samples = samples[:, 0]
+        if samples.ndim != 1 or samples.dtype.kind not in "if":
+            raise SourceError(
+                f"samples must be one channel of floats or signed integers, not {samples.dtype} "
+                f"of shape {samples.shape}: give each channel a monitor of its own"
+            )
+        segments = []
+        for at in range(0, len(samples), PIECE_SAMPLES):
+            piece = to_float32(samples[at : at + PIECE_SAMPLES])
+            if not np.abs(piece).max() <= LOUDEST:
+                valid = np.abs(piece) <= LOUDEST
+                self.n_invalid += len(piece) - int(valid.sum())
+                piece = np.where(valid, piece, 0)
+            if self._resampler:
+                piece = self._resampler.resample_chunk(np.ascontiguousarray(piece))
+            segments += self._hear(piece)
+        return segments
+
+    def gap(self, duration_s: float, *, lost: bool) -> list[Segment]:
+        """A short loss is concealed and a short silence heard; anything more ends the utterance."""
+        n_samples = round(duration_s * self._rate)
+        if n_samples <= 0:
+            return []
+        segments = self._flush()
+        if lost and duration_s <= LONGEST_LOSS_S and self._concealed_s < LONGEST_CONCEALED_S:
+            self._concealed_s += 1.5 * duration_s  # `_hear` takes the half off again
+            return segments + self._hear(conceal(self._history, n_samples))
+        if not lost and duration_s < HANGOVER_S:
+            return segments + self._hear(np.zeros(n_samples, np.float32))
+        self._history = NO_SAMPLES
+        return segments + self.pause(duration_s)
+
+    def pause(self, skip_s: float = 0.0) -> list[Segment]:
+        """End the open utterance, and move the timeline on by `skip_s`."""
+        return self._flush() + self._extract(self.segmenter.interrupt(round(skip_s * self._rate)))
+
+    def _flush(self) -> list[Segment]:
+        if not self._resampler:
+            return []
+        rest = self._resampler.resample_chunk(NO_SAMPLES, last=True)
+        self._resampler.clear()
+        return self._hear(rest)
+
+    def _hear(self, samples: Floats) -> list[Segment]:
+        self._history = np.concatenate((self._history, samples[-self._n_history :]))[
+            -self._n_history :
+        ]
+        self._concealed_s = max(self._concealed_s - len(samples) / self._rate / 2, 0.0)
+        return self._extract(self.segmenter.feed(samples))
+
+    def _extract(self, pieces: Iterable[Floats | Boundary]) -> list[Segment]:
+        segments = []
+        for piece in pieces:
+            if isinstance(piece, Boundary):
+                if piece.long_enough:
+                    segments.append(Segment(piece.start_s, piece.end_s, self._extractor.finish()))
+                self._extractor = self._make_extractor()
+            else:
+                self._extractor.feed(piece)
+        return segments

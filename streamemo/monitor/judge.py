@@ -1,0 +1,54 @@
+"""From one stream's utterance features to its utterance and alert events."""
+
+import numpy as np
+
+from streamemo.events import UNCERTAIN, Alert, Utterance
+from streamemo.model.model import Model
+from streamemo.monitor.alerts import AlertRule, AlertWatch
+from streamemo.monitor.baseline import Baseline
+from streamemo.monitor.frontend import Segment
+
+DECIMALS = 4
+
+
+class Judge:
+    def __init__(self, model: Model, alert: AlertRule) -> None:
+        self._model = model
+        self._watch = AlertWatch(alert)
+        self.reset_baseline()
+
+    def reset_baseline(self) -> None:
+        voices = self._model.voices
+        self._baseline = voices and Baseline(self._model, voices)
+
+    def __call__(self, segment: Segment, loss: float = 0.0) -> list[Utterance | Alert]:
+        """Nothing if it is not speech; otherwise its utterance, and any alert that it raises."""
+        model, baseline, features = self._model, self._baseline, segment.features[None]
+        if not model.is_speech(features)[0]:
+            return []
+        start_s, end_s = round(segment.start_s, 3), round(segment.end_s, 3)
+        inputs = model.classifier.projection(features)
+        evidence = model.classifier.tree.probabilities(inputs)
+        if baseline:
+            evidence = baseline.judge(features, inputs, evidence, end_s - start_s)
+        chances = evidence[0] * model.priors
+        chances = np.round(chances / chances.sum(), DECIMALS)
+        best = int(chances.argmax())
+        chances[best] = round(chances[best] + 1 - chances.sum(), DECIMALS)  # so that they sum to 1
+        probabilities = dict(zip(model.emotions, chances.tolist(), strict=True))
+        confidence = float(chances[best])
+        alert = self._watch.observe(
+            start_s, end_s, probabilities, baseline.progress if baseline else 1.0
+        )
+        utterance = Utterance(
+            start=start_s,
+            end=end_s,
+            emotion=model.emotions[best] if confidence >= model.uncertain_below else UNCERTAIN,
+            confidence=confidence,
+            probabilities=probabilities,
+            baseline_ready=baseline.progress >= 1 if baseline else None,
+            baseline_progress=round(baseline.progress, 2) if baseline else None,
+            alerting=self._watch.active,
+            loss=round(loss, DECIMALS),
+        )
+        return [utterance, alert] if alert else [utterance]

@@ -1,0 +1,40 @@
+"""The rule for overload: stop analysing the newest calls, so that the rest stay on time."""
+
+import math
+from collections.abc import Iterable
+
+LATE_S = 0.4
+CALM_S = 0.12
+PATIENCE_S = 1.0  # a shorter spell of lateness is a burst, not overload
+STEP_S = 0.5
+SHED_SHARE, RESUME_SHARE = 0.25, 0.1
+
+
+class Shedder:
+    """Streams are numbered in the order in which they opened."""
+
+    def __init__(self) -> None:
+        self.shed: set[int] = set()
+        self._on_time_s = self._busy_s = self._acted_s = -math.inf
+
+    def update(
+        self, now_s: float, lag_s: float, live: Iterable[int]
+    ) -> tuple[list[int], list[int]]:
+        """The streams to stop analysing now, and those to take up again."""
+        if lag_s <= LATE_S or self._on_time_s == -math.inf:
+            self._on_time_s = now_s
+        if lag_s > CALM_S:
+            self._busy_s = now_s
+        if now_s - self._acted_s < STEP_S:
+            return [], []
+        dropped: list[int] = []
+        resumed: list[int] = []
+        if now_s - self._on_time_s >= PATIENCE_S:
+            active = sorted(set(live) - self.shed)
+            dropped = active[max(math.floor(len(active) * (1 - SHED_SHARE)), 1) :]
+        elif self.shed and now_s - self._busy_s >= PATIENCE_S:
+            resumed = sorted(self.shed)[: math.ceil(len(list(live)) * RESUME_SHARE)]
+        if dropped or resumed:
+            self._acted_s = now_s
+            self.shed.symmetric_difference_update(dropped + resumed)
+        return dropped, resumed

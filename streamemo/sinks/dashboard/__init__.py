@@ -1,0 +1,1 @@
+"""The terminal dashboard: `floor` folds events into state, `view` draws it, `screen` runs it."""

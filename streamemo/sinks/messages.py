@@ -1,0 +1,37 @@
+"""Repeat notices on standard error, for a run with no dashboard."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Sequence
+
+from streamemo.events import Event, Notice
+from streamemo.sinks.outbox import Outbox
+from streamemo.text import printable
+
+# Under overload these come for hundreds of streams, beside one `overload` that speaks for them.
+_LOG_ONLY = ("audio_dropped", "resumed", "worker_crashed")
+
+
+def message_line(notice: Notice) -> str:
+    return printable(": ".join(filter(None, ("streamemo", notice.stream, notice.message))))
+
+
+class MessageSink:
+    """If nobody reads standard error, lines are dropped. The log still has them."""
+
+    def __init__(self) -> None:
+        self._outbox = Outbox(_print, 1000)
+
+    def write(self, events: Sequence[Event]) -> None:
+        notices = [e for e in events if isinstance(e, Notice)]
+        if lines := [message_line(n) for n in notices if not (n.stream and n.kind in _LOG_ONLY)]:
+            self._outbox.offer(lines)
+
+    def close(self) -> None:
+        self._outbox.close(timeout_s=1)
+
+
+def _print(lines: list[str]) -> None:
+    with contextlib.suppress(OSError):  # unbuffered: a stalled buffer's lock would block the exit
+        os.write(sys.stderr.fileno(), "".join(f"{line}\n" for line in lines).encode())

@@ -1,0 +1,1 @@
+"""Events on NATS JetStream. Each run has a subject for its events and one for heartbeats."""

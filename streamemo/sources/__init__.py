@@ -1,0 +1,1 @@
+"""Where audio comes from. Every source yields the frames of `frames.py`."""

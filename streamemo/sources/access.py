@@ -1,0 +1,114 @@
+"""Who may send audio. Each check returns the reason for a refusal, or None."""
+
+import base64
+import hashlib
+import hmac
+import ipaddress
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import parse_qs, urlsplit
+
+from streamemo.errors import SourceError
+
+TOKEN_VARIABLE = "STREAMEMO_TOKEN"
+TWILIO_VARIABLE = "TWILIO_AUTH_TOKEN"
+PROXY_HEADERS = ("forwarded", "via", "x-real-ip", "cf-connecting-ip", "true-client-ip")
+
+Network = ipaddress.IPv4Network | ipaddress.IPv6Network
+
+
+@dataclass(frozen=True)
+class Access:
+    allow: tuple[Network, ...] = ()
+    token: str | None = field(default=None, repr=False)
+    twilio_token: str | None = field(default=None, repr=False)
+    public_url: str | None = None
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+
+    @property
+    def has_secret(self) -> bool:
+        return bool(self.token or self.twilio_token)
+
+    def require_guard(self, host: str, *, takes_secret: bool) -> None:
+        """Refuse to serve beyond loopback with nothing to keep strangers out."""
+        if _address(host).is_loopback or self.allow or (takes_secret and self.has_secret):
+            return
+        secrets = f", or set {TOKEN_VARIABLE} or {TWILIO_VARIABLE}" if takes_secret else ""
+        raise SourceError(f"other machines can reach {host}: add --allow CIDR{secrets}")
+
+    def refuses_peer(self, host: str) -> str | None:
+        if self.allow and not any(_address(host) in network for network in self.allow):
+            return "its address is not in --allow"
+        return None
+
+    def refuses_request(self, path: str, headers: Mapping[str, str]) -> str | None:
+        """Check a WebSocket upgrade. Header names are in lower case."""
+        if self.has_secret:
+            if not (self._has_token(path, headers) or self._is_signed(path, headers)):
+                if self.twilio_token and "x-twilio-signature" in headers:
+                    return (
+                        f"Twilio's signature does not match: check --public-url, {TWILIO_VARIABLE}"
+                    )
+                return "it has no valid token or signature"
+        elif any(name in PROXY_HEADERS or name.startswith("x-forwarded-") for name in headers):
+            return f"it came through a proxy, which needs {TOKEN_VARIABLE} or {TWILIO_VARIABLE}"
+        if "origin" in headers and not self._is_own_origin(headers):
+            return "it comes from a web page of another origin"
+        return None
+
+    def _has_token(self, path: str, headers: Mapping[str, str]) -> bool:
+        scheme, _, credential = headers.get("authorization", "").partition(" ")
+        offered = [text.encode() for text in parse_qs(urlsplit(path).query).get("token", [])]
+        if scheme.lower() == "basic":
+            offered.append(base64.b64decode(credential).partition(b":")[2])
+        elif scheme.lower() == "bearer":
+            offered.append(credential.strip().encode())
+        token = (self.token or "").encode()
+        return bool(token) and any(hmac.compare_digest(token, offer) for offer in offered)
+
+    def _is_signed(self, path: str, headers: Mapping[str, str]) -> bool:
+        if not self.twilio_token:
+            return False
+        public = (self.public_url or f"wss://{headers.get('host', '')}").rstrip("/")
+        url = public if urlsplit(public).path else public + path.rstrip("/")
+        offered = headers.get("x-twilio-signature", "").encode()
+        return any(
+            hmac.compare_digest(twilio_signature(self.twilio_token, signed), offered)
+            for signed in (url, url + "/")
+        )
+
+    def _is_own_origin(self, headers: Mapping[str, str]) -> bool:
+        """Some media servers send the address that they dialled as their origin."""
+        origin = urlsplit("//" + headers["origin"].rpartition("://")[2])
+        host = urlsplit("//" + headers.get("host", ""))
+        if self.has_secret:
+            return origin.hostname in (host.hostname, urlsplit(self.public_url or "//-").hostname)
+        # A page can point its own DNS name at this machine, so a name proves nothing.
+        return origin.netloc == host.netloc and _is_literal(host.hostname or "")
+
+
+def twilio_signature(token: str, url: str) -> bytes:
+    return base64.b64encode(hmac.digest(token.encode(), url.encode(), hashlib.sha1))
+
+
+def parse_networks(texts: list[str]) -> tuple[Network, ...]:
+    try:
+        parts = [part for text in texts for part in text.replace(",", " ").split()]
+        return tuple(ipaddress.ip_network(part, strict=False) for part in parts)
+    except ValueError as error:
+        raise SourceError(f"--allow takes networks such as 192.0.2.0/24: {error}") from None
+
+
+def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
+    address = ipaddress.ip_address(host)
+    return getattr(address, "ipv4_mapped", None) or address
+
+
+def _is_literal(host: str) -> bool:
+    try:
+        _address(host)
+    except ValueError:
+        return host == "localhost"
+    return True

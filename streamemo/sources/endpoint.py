@@ -1,0 +1,69 @@
+"""Addresses to listen on."""
+
+import errno
+import re
+import socket
+import sys
+from dataclasses import dataclass
+
+from streamemo.errors import SourceError
+
+MOST_PORTS = 20_001
+_PATTERN = re.compile(r"(?:(\[[^\]]+\]|[^:]*):)?(\d{1,5})(?:-(\d{1,5}))?", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    family: socket.AddressFamily
+    host: str  # numeric
+    ports: range
+
+    @staticmethod
+    def parse(text: str) -> "Endpoint":
+        """`HOST:PORT` or `HOST:PORT-PORT`. With no host, loopback."""
+        match = _PATTERN.fullmatch(text)
+        ports = range(int(match[2]), int(match[3] or match[2]) + 1) if match else range(0)
+        if not match or not ports or ports[-1] > 65535:
+            raise SourceError(f"{text!r} is not an address: write HOST:PORT, :PORT or [::1]:PORT")
+        if len(ports) > MOST_PORTS:
+            raise SourceError(f"{text} is more than {MOST_PORTS:,} ports: narrow the range")
+        host = (match[1] or "127.0.0.1").strip("[]")
+        try:
+            family, *_, address = min(socket.getaddrinfo(host, None, type=socket.SOCK_DGRAM))
+        except (OSError, UnicodeError) as error:
+            raise SourceError(f"cannot find the host {host!r}: {error}") from error
+        return Endpoint(family, str(address[0]), ports)
+
+    def bind(self, port: int, kind: socket.SocketKind) -> socket.socket:
+        try:
+            bound = socket.socket(self.family, kind)
+            if kind == socket.SOCK_STREAM and sys.platform != "win32":
+                bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            bound.bind((self.host, port))
+            if kind == socket.SOCK_STREAM:
+                bound.listen(socket.SOMAXCONN)
+        except OSError as error:
+            fix = {
+                errno.EADDRINUSE: "; choose another port, or stop the program that has it",
+                errno.EADDRNOTAVAIL: "; name one of this machine's own addresses",
+                errno.EMFILE: "; raise the limit (ulimit -n), or narrow the range",
+            }.get(error.errno or 0, "")
+            where = host_port(self.host, port)
+            raise SourceError(f"cannot listen on {where}: {error.strerror}{fix}") from error
+        bound.setblocking(False)
+        return bound
+
+
+def host_port(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def allow_many_sockets() -> None:
+    """The usual limit of 1,024 open files, or 256 on macOS, is below a call centre's needs."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = 10_240 if sys.platform == "darwin" else 65_536
+        if 0 <= soft < wanted:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (min(wanted, hard % 2**63), hard))

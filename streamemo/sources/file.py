@@ -1,0 +1,80 @@
+"""Audio files of any kind that soundfile reads, a block at a time."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from threading import Event
+
+import soundfile
+
+from streamemo.audio.formats import Format
+from streamemo.errors import SourceError
+from streamemo.sources import wav
+from streamemo.sources.frames import Emit, Frame
+from streamemo.sources.options import FeedOptions
+from streamemo.sources.pacing import STEP_S, paced
+from streamemo.sources.pipe import PipeSource
+from streamemo.sources.tracks import Tracks, drain
+
+BLOCK_S = 1.0  # a damaged file loses the block in which the damage lies
+BLOCKS_AT_ONCE = 30
+
+
+class _ForwardFile(soundfile.SoundFile):  # type: ignore[misc]
+    """soundfile seeks after each read of a seekable file, which makes FLAC decode twice."""
+
+    def seekable(self) -> bool:
+        return False
+
+
+@dataclass(frozen=True)
+class FileSource:
+    path: Path
+    options: FeedOptions
+    name: str
+    live, recorded = False, True
+
+    def run(self, emit: Emit, stop: Event) -> None:
+        with self.path.open("rb", 0) as file:
+            is_wav = file.read(4) in wav.MAGIC
+            file.seek(0)
+            try:
+                sound = _ForwardFile(file.fileno(), closefd=False)
+            except soundfile.LibsndfileError as error:
+                if self.options.codec is None and not is_wav:
+                    raise SourceError(
+                        f"not an audio file or a capture ({error.error_string.rstrip('.')}); "
+                        "if it is raw audio, add --format and --rate"
+                    ) from error
+                sound = None
+            # soundfile sees no audio in a WAV file whose writer never filled in its size.
+            if sound is None or (is_wav and sound.frames == 0):
+                PipeSource(self.path, self.options).run(emit, stop)
+                return
+            with sound:
+                self._read(sound, paced(emit, stop) if self.options.realtime else emit, stop)
+
+    def _read(self, sound: _ForwardFile, emit: Emit, stop: Event) -> None:
+        frames: list[Frame] = []
+        narrow = sound.subtype in ("PCM_16", "ULAW", "ALAW")
+        dtype, codec = ("int16", "s16le") if narrow else ("float32", "f32le")
+        layout = Format(codec, sound.samplerate), sound.channels
+        tracks = Tracks(frames, self.name, self.name, *layout, roles=self.options.roles)
+        block_s, at_once = (STEP_S, 1) if self.options.realtime else (BLOCK_S, BLOCKS_AT_ONCE)
+        at_once = max(1, at_once * 8000 // sound.samplerate)
+        n_blocks = 0
+        try:
+            while len(block := sound.read(round(block_s * sound.samplerate), dtype)):
+                tracks.audio(block.tobytes())
+                n_blocks += 1
+                if n_blocks % at_once == 0:
+                    emit(drain(frames))
+                if stop.is_set():
+                    return
+            tracks.close("end_of_input")
+        except soundfile.LibsndfileError as error:
+            raise SourceError(
+                f"the file is cut off or damaged after {n_blocks * block_s:.0f} s "
+                f"({error.error_string.rstrip('.')})"
+            ) from error
+        finally:
+            emit(frames)

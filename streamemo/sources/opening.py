@@ -1,0 +1,74 @@
+"""From a SOURCE on the command line to a `Source`. Each kind is imported only when it is used."""
+
+from pathlib import Path
+from urllib.parse import parse_qsl
+
+from streamemo.errors import SourceError
+from streamemo.sources.endpoint import Endpoint, allow_many_sockets
+from streamemo.sources.frames import Source
+from streamemo.sources.options import FeedOptions
+from streamemo.sources.pipe import PipeSource
+
+_PCAP_MAGIC = (b"\xa1\xb2\xc3\xd4", b"\xa1\xb2\x3c\x4d", b"\x0a\x0d\x0d\x0a")
+_URL_PARAMETERS = ("format", "rate", "channels", "role", "roles", "call")
+
+
+def open_source(text: str, options: FeedOptions) -> Source:
+    if text == "-":
+        return PipeSource(None, options)
+    if text == "mic" or text.startswith("mic:"):
+        from streamemo.sources.microphone import MicrophoneSource
+
+        return MicrophoneSource(text[4:], options.roles)
+    if "://" in text:
+        return _open_server(text, options)
+    return open_path(Path(text), options)
+
+
+def open_path(path: Path, options: FeedOptions) -> Source:
+    """A path that cannot be read fails when it runs, so that the other sources go on."""
+    try:
+        if not path.is_file():
+            return PipeSource(path, options)
+        with path.open("rb") as file:
+            magic = file.read(4)
+    except OSError:
+        return PipeSource(path, options)
+    if magic in _PCAP_MAGIC or magic[::-1] in _PCAP_MAGIC:
+        from streamemo.sources.rtp.capture import CaptureSource
+
+        return CaptureSource(path, options, str(path))
+    if not magic:
+        return PipeSource(path, options)
+    from streamemo.sources.file import FileSource
+
+    return FileSource(path, options, str(path))
+
+
+def _open_server(url: str, options: FeedOptions) -> Source:
+    scheme, _, rest = url.partition("://")
+    scheme = scheme.lower()
+    if scheme not in ("rtp", "audiosocket", "ws", "wss"):
+        raise SourceError(f"cannot listen to {scheme}://: use rtp, audiosocket, ws or wss")
+    address, _, query = rest.partition("?")
+    parameters = dict(parse_qsl(query, keep_blank_values=True))
+    if unknown := [name for name in parameters if name.lower() not in _URL_PARAMETERS]:
+        raise SourceError(f"{url} has {unknown[0]!r}: use {', '.join(_URL_PARAMETERS)}")
+    endpoint = Endpoint.parse(address.partition("/")[0])
+    options = options.with_parameters(parameters)
+    allow_many_sockets()
+    if scheme == "rtp":
+        from streamemo.sources.rtp.server import RtpSource
+
+        return RtpSource(endpoint, options)
+    from streamemo.sources.tcp.server import TcpSource
+
+    if scheme == "audiosocket":
+        from streamemo.sources.tcp.audiosocket import AudioSocketSession
+
+        return TcpSource(scheme, endpoint, options, AudioSocketSession)
+    from streamemo.sources.tcp.websocket import WebSocketSession
+
+    return TcpSource(
+        "wss" if options.access.tls_cert else scheme, endpoint, options, WebSocketSession
+    )

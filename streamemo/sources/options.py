@@ -1,0 +1,80 @@
+"""What the user says about a feed, from flags or from the feed's own parameters."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+from streamemo.audio.formats import MOST_CHANNELS, Format, check_rate
+from streamemo.errors import SourceError
+from streamemo.sources.access import Access
+from streamemo.sources.rtp.payloads import Payload
+
+RAW_CODECS = ("s16le", "s16be", "f32le", "mulaw", "alaw")
+G711 = ("mulaw", "alaw")
+CALLER, AGENT, MIXED = "caller", "agent", "mixed"
+_ROLES = {CALLER: CALLER, "customer": CALLER, AGENT: AGENT, MIXED: MIXED}
+
+
+@dataclass(frozen=True)
+class FeedOptions:
+    codec: str | None = None
+    sample_rate: int | None = None
+    n_channels: int = 1
+    roles: tuple[str, ...] = ()
+    call: str | None = None
+    realtime: bool = False
+    payloads: Mapping[int, Payload] = field(default_factory=dict)
+    idle_s: float = 30.0
+    access: Access = field(default_factory=Access)
+
+    def __post_init__(self) -> None:
+        if self.codec is not None and self.codec not in RAW_CODECS:
+            raise SourceError(f"unknown format {self.codec!r}: use one of {', '.join(RAW_CODECS)}")
+        if self.sample_rate is not None:
+            check_rate(self.sample_rate)
+        if not 1 <= self.n_channels <= MOST_CHANNELS:
+            raise SourceError(f"{self.n_channels} channels is outside 1 to {MOST_CHANNELS}")
+
+    def raw_format(self) -> Format:
+        """The format of audio that has no header. A guess would give wrong emotions unseen."""
+        if self.codec is None:
+            raise SourceError(
+                "the audio has no WAV header; if it is raw, add "
+                f"--format {'|'.join(RAW_CODECS)} --rate HZ --channels N"
+            )
+        if self.sample_rate is None and self.codec not in G711:
+            raise SourceError(f"raw {self.codec} audio does not state its rate: add --rate HZ")
+        return Format(self.codec, self.sample_rate or 8000)
+
+    def with_parameters(self, parameters: Mapping[str, object]) -> Self:
+        """Apply a URL's `format`, `rate` and `channels`, and its call parameters."""
+        given = _lower_keys(parameters)
+        try:
+            rate = int(given["rate"]) if "rate" in given else self.sample_rate
+            n_channels = int(given.get("channels", self.n_channels))
+        except ValueError:
+            raise SourceError("`rate` and `channels` must be whole numbers") from None
+        codec = given["format"].lower() if "format" in given else self.codec
+        options = replace(self, codec=codec, sample_rate=rate, n_channels=n_channels)
+        return options.with_call_parameters(parameters)
+
+    def with_call_parameters(self, parameters: Mapping[str, object]) -> Self:
+        """Apply `call` and `role` or `roles`, in any letter case."""
+        given = _lower_keys(parameters)
+        roles = parse_roles(given.get("roles") or given.get("role", "")) or self.roles
+        return replace(self, roles=roles, call=given.get("call") or self.call)
+
+
+def parse_roles(text: str) -> tuple[str, ...]:
+    try:
+        return tuple(_ROLES[word] for word in text.lower().replace(",", " ").split())
+    except KeyError as error:
+        raise SourceError(f"unknown role {error}: use {CALLER}, {AGENT} or {MIXED}") from None
+
+
+def _lower_keys(parameters: Mapping[str, object]) -> dict[str, str]:
+    return {
+        key.lower(): ",".join(map(str, value)) if isinstance(value, list) else str(value)
+        for key, value in parameters.items()
+        if value is not None
+    }

@@ -1,0 +1,165 @@
+"""Turn one flow's ordered packets into audio and gaps on its own timeline."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from streamemo.audio.codecs import missing_extra
+from streamemo.audio.formats import FRAME_SIZES, Format
+from streamemo.sources.frames import NO_STREAM, Frame, Note
+from streamemo.sources.rtp.packet import Packet
+from streamemo.sources.rtp.payloads import COMFORT_NOISE, KEY_PRESS, Payload
+from streamemo.sources.rtp.reorder import OPENING_PACKETS, Reorderer, distance
+from streamemo.sources.tracks import Tracks
+
+# A timestamp this much further on than the clock, or any way back, was reset by the sender.
+LONGEST_JUMP_S = 60.0
+ROUNDING_TICKS = 2
+# SRTP appends a tag, so its payloads overrun their timestamps. Each overrun scores 2 and each
+# fit -1, which also catches encrypted Opus, whose stated lengths are random.
+ENCRYPTED_SCORE = 6
+
+
+@dataclass(frozen=True)
+class Media:
+    """What is known about a flow besides its packets."""
+
+    payloads: Mapping[int, Payload] = field(default_factory=dict)
+    call: str | None = None
+    roles: tuple[str, ...] = ()
+    encrypted: bool = False
+
+
+class Flow:
+    def __init__(
+        self, out: list[Frame], name: str, source: str, media: Media, patience_s: float | None
+    ) -> None:
+        self.reorderer = Reorderer(self._deliver)
+        self.media = media
+        self.tracks: Tracks | None = None
+        self.last_heard_s = 0.0
+        self._out, self._name, self._source, self._patience_s = out, name, source, patience_s
+        self._payload: Payload | None = None
+        self._next_timestamp = 0
+        self._last_arrived_s = 0.0
+        self._last_duration_s = 0.0
+        self._n_missing = 0
+        self._n_undecoded: Counter[int] = Counter()
+        self._overrun_score = 0
+        self._encrypted = False
+
+    def close(self, reason: str) -> None:
+        self.reorderer.flush()
+        if self.tracks:
+            if self._n_missing:
+                self.tracks.gap(0.0, lost=True, n_packets=self._n_missing)
+            self.tracks.close(reason)
+
+    def _deliver(self, packet: Packet, n_missing: int) -> None:
+        self._n_missing += n_missing
+        payload = self.media.payloads.get(packet.payload_type)
+        if payload is None or payload.format is None or missing_extra(payload.format.codec):
+            self._not_audio(packet, payload)
+            return
+        if payload is not self._payload or self.tracks is None:
+            self.tracks = self._switch(packet, payload, payload.format)
+        if packet.timestamp != self._next_timestamp or self._n_missing:
+            self._bridge(packet, self.tracks, payload.clock_hz)
+        elif self._overrun_score:
+            self._overrun_score -= 1
+
+        data, audio_format = packet.payload, payload.format
+        n_samples = audio_format.n_samples(data) // payload.n_channels
+        n_bytes = FRAME_SIZES.get(audio_format.codec, (1, 0))[0] * payload.n_channels
+        if extra := len(data) % n_bytes:
+            data = data[:-extra]
+            if (audio_format.codec, extra) != ("g729", 2):  # that is its silence frame
+                self._overrun_score += 3
+        if self._overrun_score >= ENCRYPTED_SCORE or self.media.encrypted:
+            self._found_encrypted()
+        if self._encrypted:
+            n_samples = 0  # so the next timestamp makes all of this packet a gap
+        elif n_samples:
+            self.tracks.audio(data)
+            self._last_duration_s = n_samples / audio_format.sample_rate
+        n_ticks = n_samples * payload.clock_hz // audio_format.sample_rate
+        self._next_timestamp = packet.timestamp + n_ticks & 0xFFFFFFFF
+        self._last_arrived_s = packet.arrived_s
+
+    def _switch(self, packet: Packet, payload: Payload, audio_format: Format) -> Tracks:
+        previous, self._payload = self._payload, payload
+        if previous is None or previous.clock_hz != payload.clock_hz:
+            self._next_timestamp = packet.timestamp
+        if self.tracks and len(self.tracks.streams) == payload.n_channels:
+            self.tracks.reformat(audio_format)
+            return self.tracks
+        if self.tracks:
+            self.tracks.close("format_changed")
+        roles = self.media.roles
+        if len(roles) > payload.n_channels:
+            roles = ()
+            self._note(
+                "unknown_role", "--roles cannot tell RTP flows apart: use ?role= on each port"
+            )
+        return Tracks(
+            self._out,
+            self._name,
+            self._source,
+            audio_format,
+            payload.n_channels,
+            call=self.media.call,
+            roles=roles,
+            patience_s=self._patience_s,
+        )
+
+    def _bridge(self, packet: Packet, tracks: Tracks, clock_hz: int) -> None:
+        """Account for the time between the last audio and this packet."""
+        n_ticks = distance(packet.timestamp, self._next_timestamp, 32)
+        gap_s, waited_s = n_ticks / clock_hz, packet.arrived_s - self._last_arrived_s
+        if gap_s > waited_s + LONGEST_JUMP_S or gap_s < -max(self._last_duration_s, 0.2):
+            gap_s = max(waited_s - self._last_duration_s, 0.0)
+        elif abs(n_ticks) <= ROUNDING_TICKS:
+            gap_s = 0.0
+        if n_ticks < -ROUNDING_TICKS and not self._n_missing:
+            self._overrun_score += 2
+        lost_s = min(max(gap_s, 0.0), self._n_missing * self._last_duration_s)
+        if self._n_missing:
+            tracks.gap(lost_s, lost=True, n_packets=self._n_missing)
+            self._n_missing = 0
+        if gap_s - lost_s > 1e-6:
+            tracks.gap(gap_s - lost_s)
+        self._next_timestamp, self._last_arrived_s = packet.timestamp, packet.arrived_s
+
+    def _not_audio(self, packet: Packet, payload: Payload | None) -> None:
+        name = payload.name if payload else None
+        if name == COMFORT_NOISE:
+            if self.tracks and self._payload:
+                self._bridge(packet, self.tracks, self._payload.clock_hz)
+            return
+        if name == KEY_PRESS or (payload is None and len(packet.payload) in (0, 4)):
+            return
+        number = packet.payload_type
+        self._n_undecoded[number] += 1
+        if self._n_undecoded[number] == OPENING_PACKETS:
+            if payload is None:
+                problem = f"name its codec, as in --payload {number}=L16/16000"
+            elif payload.format is None:
+                problem = f"{name} is not supported"
+            else:
+                problem = missing_extra(payload.format.codec) or ""
+            self._note("unknown_payload", f"payload type {number} is not decoded: {problem}")
+
+    def _found_encrypted(self) -> None:
+        if not self._encrypted:
+            self._encrypted = True
+            self._note(
+                "encrypted",
+                "the audio is encrypted (SRTP), or its payload type is mapped to the wrong codec; "
+                "it is not analysed",
+            )
+
+    def _note(self, kind: str, message: str) -> None:
+        if self.tracks:
+            self._out.append(Note(self.tracks.streams[0], kind, message))
+        else:
+            self._out.append(Note(NO_STREAM, kind, f"{self._name}: {message}"))

@@ -1,0 +1,50 @@
+"""RTP and RTCP on the wire (RFC 3550)."""
+
+import struct
+
+import msgspec
+
+_HEADER = struct.Struct("!BBHII")
+_RTCP_TYPES = range(192, 224)  # no RTP packet has this second byte (RFC 5761)
+_BYE = 203
+
+
+class Packet(msgspec.Struct, gc=False):
+    payload_type: int
+    sequence: int
+    timestamp: int
+    ssrc: int
+    payload: bytes
+    arrived_s: float
+
+
+def parse_rtp(data: bytes, now_s: float = 0.0) -> Packet | None:
+    """None for anything that is not a whole RTP packet."""
+    if len(data) < 12:
+        return None
+    flags, second, sequence, timestamp, ssrc = _HEADER.unpack_from(data)
+    if flags >> 6 != 2 or second in _RTCP_TYPES:
+        return None
+    start, end = 12, len(data)
+    if flags & 0x3F:
+        start += 4 * (flags & 0x0F)
+        if flags & 0x10:
+            start += 4 + 4 * int.from_bytes(data[start + 2 : start + 4])
+        if flags & 0x20:
+            end -= data[-1]
+        if start > end:
+            return None
+    return Packet(second & 0x7F, sequence, timestamp, ssrc, data[start:end], now_s)
+
+
+def parse_goodbyes(data: bytes) -> set[int]:
+    """The sources that say BYE in a compound RTCP packet."""
+    leaving: set[int] = set()
+    at = 0
+    while len(data) >= at + 4 and data[at] >> 6 == 2 and data[at + 1] in _RTCP_TYPES:
+        end = at + 4 + 4 * int.from_bytes(data[at + 2 : at + 4])
+        if data[at + 1] == _BYE:
+            last = min(end, len(data), at + 4 + 4 * (data[at] & 0x1F))
+            leaving.update(int.from_bytes(data[n : n + 4]) for n in range(at + 4, last - 3, 4))
+        at = end
+    return leaving

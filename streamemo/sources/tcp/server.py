@@ -1,0 +1,128 @@
+"""Accept TCP connections, with or without TLS, and hand their bytes to a `Session` each."""
+
+import asyncio
+import socket
+import ssl
+import time
+from threading import Event
+from typing import cast
+
+from streamemo.errors import SourceError
+from streamemo.sources.access import Access
+from streamemo.sources.endpoint import Endpoint, host_port
+from streamemo.sources.frames import Emit, Frame
+from streamemo.sources.options import FeedOptions
+from streamemo.sources.tcp.session import Call, Session
+from streamemo.sources.tracks import drain
+
+BATCH_S = 0.005
+SWEEP_S = 0.5
+GREETING_S = 10.0  # for a connection to show that it is a call
+# A sender that is replaying a recording is slowed to this, so that it cannot starve live calls.
+MOST_BYTES_PER_S = 1_000_000
+LARGE_READ_BYTES = 16_384
+
+
+class TcpSource:
+    live, recorded = True, False
+
+    def __init__(
+        self, scheme: str, endpoint: Endpoint, options: FeedOptions, session: type[Session]
+    ) -> None:
+        if len(endpoint.ports) > 1:
+            raise SourceError(f"{scheme}:// takes one port, not a range")
+        options.access.require_guard(endpoint.host, takes_secret=scheme.startswith("ws"))
+        self._tls = _tls_context(options.access) if scheme == "wss" else None
+        self._socket = endpoint.bind(endpoint.ports[0], socket.SOCK_STREAM)
+        self.name = f"{scheme}://{host_port(*self._socket.getsockname()[:2])}"
+        self.options, self.session = options, session
+        self.frames: list[Frame] = []
+        self.connections: set[_Connection] = set()
+
+    def run(self, emit: Emit, stop: Event) -> None:
+        asyncio.run(self._serve(emit, stop))
+
+    async def _serve(self, emit: Emit, stop: Event) -> None:
+        server = await asyncio.get_running_loop().create_server(
+            lambda: _Connection(self), sock=self._socket, ssl=self._tls, backlog=socket.SOMAXCONN
+        )
+        swept_s = 0.0
+        while not stop.is_set():
+            await asyncio.sleep(BATCH_S)
+            now_s = time.monotonic()
+            if now_s - swept_s > SWEEP_S:
+                swept_s = now_s
+                for connection in list(self.connections):
+                    connection.check_idle(now_s)
+            emit(drain(self.frames))
+        server.close()
+        for connection in list(self.connections):
+            connection.end("shutdown")
+        emit(self.frames)
+
+
+class _Connection(asyncio.Protocol):
+    def __init__(self, server: TcpSource) -> None:
+        self._server = server
+        self._opened_s = self._heard_s = time.monotonic()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        server = self._server
+        self._transport = cast(asyncio.Transport, transport)
+        host, port, *_ = transport.get_extra_info("peername") or ("::", 0)
+        self._call = Call(server.frames, server.name, host_port(host, port), server.options)
+        self._session = server.session(self._call)
+        if reason := server.options.access.refuses_peer(host):
+            self._call.note("refused", f"refused, because {reason}")
+            self.end("refused")
+            return
+        # An admitted connection is never timed out, so TCP has to find the ones whose peer died.
+        transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        server.connections.add(self)
+
+    def data_received(self, data: bytes) -> None:
+        if self._call.finished:
+            return
+        self._heard_s = time.monotonic()
+        reply = self._session.receive(data)
+        # A peer that sends pings and never reads the answers must not fill our memory.
+        if reply and self._transport.get_write_buffer_size() < LARGE_READ_BYTES:
+            self._transport.write(reply)
+        if self._call.finished:
+            self._transport.close()
+        elif len(data) >= LARGE_READ_BYTES:
+            self._transport.pause_reading()
+            asyncio.get_running_loop().call_later(len(data) / MOST_BYTES_PER_S, self._resume)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._server.connections.discard(self)
+        self._call.finish("connection_lost" if exc else "hangup")
+
+    def check_idle(self, now_s: float) -> None:
+        idle_s = self._server.options.idle_s
+        if not self._call.admitted and now_s - self._opened_s > min(GREETING_S, idle_s):
+            self._call.note("refused", "closed, because it did not start a call")
+            self.end("refused")
+        elif now_s - self._heard_s > idle_s:
+            self._heard_s = float("inf")
+            self._call.note("idle", f"nothing for {idle_s:g} s; the connection stays open")
+            self._call.close("idle")
+
+    def end(self, reason: str) -> None:
+        self._call.finish(reason)
+        self._transport.abort()
+
+    def _resume(self) -> None:
+        if not self._transport.is_closing():
+            self._transport.resume_reading()
+
+
+def _tls_context(access: Access) -> ssl.SSLContext:
+    if access.tls_cert is None:
+        raise SourceError("wss:// needs a certificate: add --tls-cert FILE --tls-key FILE")
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    try:
+        context.load_cert_chain(access.tls_cert, access.tls_key)
+    except OSError as error:
+        raise SourceError(f"cannot use {access.tls_cert} and its key: {error}") from error
+    return context

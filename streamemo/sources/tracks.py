@@ -1,0 +1,83 @@
+"""The lifecycle that all sources share: a feed's channels open, carry audio and close."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from streamemo.audio.formats import FRAME_SIZES, MOST_CHANNELS, Format
+from streamemo.errors import SourceError
+from streamemo.sources.frames import Audio, Close, Frame, Gap, Open, Reformat
+
+LONGEST_CALL_ID = 200
+# A live feed is this late only when the sender has stopped, as it does to suppress silence.
+LIVE_PATIENCE_S = 0.3
+
+_stream_numbers = itertools.count(1)
+
+
+class Tracks:
+    """One stream for each interleaved channel. Methods append their frames to `out`."""
+
+    def __init__(
+        self,
+        out: list[Frame],
+        name: str,
+        source: str,
+        audio_format: Format,
+        n_channels: int = 1,
+        *,
+        call: str | None = None,
+        roles: Sequence[str] = (),
+        patience_s: float | None = None,
+    ) -> None:
+        if not 1 <= n_channels <= MOST_CHANNELS:
+            raise SourceError(f"{n_channels} channels is outside 1 to {MOST_CHANNELS}")
+        self.streams = [next(_stream_numbers) for _ in range(n_channels)]
+        self._out = out
+        self._partial = b""
+        self._set_format(audio_format)
+        call = call[:LONGEST_CALL_ID] if call else name if n_channels > 1 else None
+        for index, stream in enumerate(self.streams):
+            role = roles[index] if index < len(roles) else None
+            label = name if n_channels == 1 else f"{name}:{role or index + 1}"
+            out.append(Open(stream, label, source, audio_format, call, role, patience_s))
+
+    def audio(self, data: bytes) -> None:
+        """Take bytes cut anywhere; a partial sample waits for the rest."""
+        if self._partial or len(data) % self._stride:
+            data = self._partial + data
+            whole = len(data) - len(data) % self._stride
+            data, self._partial = data[:whole], data[whole:]
+        if not data:
+            return
+        if len(self.streams) == 1:
+            self._out.append(Audio(self.streams[0], data))
+            return
+        n_channels = len(self.streams)
+        samples = np.frombuffer(data, f"V{self._stride // n_channels}")
+        for index, stream in enumerate(self.streams):
+            self._out.append(Audio(stream, samples[index::n_channels].tobytes()))
+
+    def reformat(self, audio_format: Format) -> None:
+        if audio_format != self.format:
+            self._set_format(audio_format)
+            self._out.extend(Reformat(stream, audio_format) for stream in self.streams)
+
+    def gap(self, duration_s: float, *, lost: bool = False, n_packets: int = 0) -> None:
+        self._out.extend(Gap(stream, duration_s, lost, n_packets) for stream in self.streams)
+
+    def close(self, reason: str) -> None:
+        self._out.extend(Close(stream, reason) for stream in self.streams)
+
+    def _set_format(self, audio_format: Format) -> None:
+        self.format = audio_format
+        self._stride = FRAME_SIZES.get(audio_format.codec, (1, 0))[0] * len(self.streams)
+        self._partial = b""
+
+
+def drain(frames: list[Frame]) -> list[Frame]:
+    """Empty the list that parsers append to, and return what it held."""
+    taken = frames[:]
+    frames.clear()
+    return taken

@@ -1,0 +1,20 @@
+"""Text for people: outside text made harmless, and times made readable."""
+
+
+def printable(text: str) -> str:
+    """Replace what a terminal would obey or hide (escapes, newlines, bidi marks) with `?`."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else "?" for char in text)
+
+
+def clock(seconds: float) -> str:
+    """`1:05` or `2:01:05`."""
+    minutes, second = divmod(int(seconds), 60)
+    hour, minute = divmod(minutes, 60)
+    return f"{hour}:{minute:02}:{second:02}" if hour else f"{minute}:{second:02}"
+
+
+def count(number: int, noun: str) -> str:
+    """`1 call` or `2,000 calls`."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,186 @@
+"""Run clips through the live frontend, in parallel and through a cache."""
+
+import hashlib
+import io
+import zipfile
+import zlib
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from joblib import Parallel, delayed
+
+import streamemo
+from streamemo.arrays import Bools, Floats, Ints, Labels
+from streamemo.errors import StreamemoError
+from streamemo.features import FeatureSet
+from streamemo.files import cache_folder, write_whole
+from streamemo.monitor.frontend import Frontend, Segment
+from streamemo.training.augment import PACKET_S, Line, random_line
+from streamemo.training.clips import Clip
+from streamemo.training.progress import Progress, silent
+
+BATCH_CLIPS = 100
+NO_SPEECH = "no speech was found"
+
+
+@dataclass(frozen=True)
+class Examples:
+    """One row for each utterance. Copy 0 is the clip itself; the others are augmented."""
+
+    clips: Sequence[Clip]
+    features: Floats
+    duration_s: Floats
+    clip_index: Ints
+    copy: Ints
+    skipped: dict[int, str] = field(default_factory=dict)  # why a clip has no rows, by its index
+
+    @property
+    def labels(self) -> Labels:
+        return np.array([clip.emotion for clip in self.clips])[self.clip_index]
+
+    @property
+    def groups(self) -> Ints:
+        """A number for each speaker or, with fewer than two speakers, for each recording."""
+        return clip_groups(self.clips)[self.clip_index]
+
+    def used_clips(self) -> list[Clip]:
+        return [self.clips[index] for index in np.unique(self.clip_index)]
+
+    def where(self, keep: Bools) -> "Examples":
+        columns = ("features", "duration_s", "clip_index", "copy")
+        return replace(self, **{name: getattr(self, name)[keep] for name in columns})
+
+
+def clip_groups(clips: Sequence[Clip]) -> Ints:
+    keys = [clip.voice for clip in clips]
+    if len(set(keys)) < 2:
+        keys = [str(clip.path) for clip in clips]
+    if len(set(keys)) < 2:
+        keys = [str(clip) for clip in clips]
+    numbers: dict[str, int] = {}  # in order of appearance, so folds do not depend on folder names
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
+
+
+def extract_features(
+    clips: Sequence[Clip],
+    features: FeatureSet,
+    *,
+    telephone: bool = True,
+    augment: int = 0,
+    n_jobs: int = -1,
+    progress: Progress = silent,
+) -> Examples:
+    """`augment` adds that many copies, in each of which a speaker has one random line.
+
+    Every second copy is harsh.
+    """
+    features.prepare()
+    by_voice = defaultdict(list)
+    for index, clip in enumerate(clips):
+        by_voice[clip.voice if clip.speaker else ""].append(index)
+    batches = [
+        (indices[at : at + BATCH_CLIPS], copy)
+        for copy in range(augment + 1)
+        for indices in by_voice.values()
+        for at in range(0, len(indices), BATCH_CLIPS)
+    ]
+    jobs = [([clips[i] for i in indices], features, telephone, copy) for indices, copy in batches]
+    paths = [_cache_path(*job) for job in jobs]
+    results = [_read_cache(path) for path in paths]
+    missing = [number for number, result in enumerate(results) if result is None]
+    parallel = Parallel(n_jobs if len(missing) > 1 else 1, return_as="generator")
+    fresh = parallel(delayed(_extract_batch)(*jobs[number]) for number in missing)
+    for done, (result, number) in enumerate(zip(fresh, missing, strict=True), 1):
+        buffer = io.BytesIO()
+        np.savez(buffer, **result)
+        write_whole(paths[number], buffer.getvalue(), private=True)
+        results[number] = result
+        progress("Features", done / len(missing), "")
+
+    skipped: dict[int, str] = {}
+    rows = []
+    for (indices, copy), result in zip(batches, filter(None, results), strict=True):
+        index = np.array(indices)[result["clip"]]
+        rows.append((result["features"], result["duration_s"], index, np.full(len(index), copy)))
+        if copy == 0:
+            skipped |= {
+                i: str(why) for i, why in zip(indices, result["problems"], strict=True) if why
+            }
+    matrix, duration_s, clip_index, copies = map(np.concatenate, zip(*rows, strict=True))
+    examples = Examples(clips, matrix, duration_s, clip_index, copies, skipped)
+    unwanted = np.isin(examples.clip_index, list(skipped))
+    return examples.where(~unwanted) if unwanted.any() else examples
+
+
+def hear(
+    samples: Floats, rate: int, features: FeatureSet, line: Line | None, rng: np.random.Generator
+) -> list[Segment]:
+    """The utterances that a monitor finds in these samples at the far end of `line`."""
+    if line:
+        samples, rate = line.carry(samples, rate, rng)
+    frontend, segments, at = Frontend(features, rate), [], 0
+    size = round(PACKET_S * rate)
+    lost = rng.random(len(samples) // size) < (line.packet_loss if line else 0)
+    for start in (size * np.flatnonzero(lost)).tolist():
+        segments += frontend.feed(samples[at:start]) + frontend.gap(PACKET_S, lost=True)
+        at = start + size
+    return segments + frontend.feed(samples[at:]) + frontend.pause()
+
+
+def _extract_batch(
+    clips: list[Clip], features: FeatureSet, telephone: bool, copy: int
+) -> dict[str, np.ndarray]:
+    rows, problems = [], []
+    for index, clip in enumerate(clips):
+        line = Line() if telephone else None
+        if copy:
+            rng = _rng(clip.speaker or clip.path.name, copy)
+            line = random_line(rng, harsh=copy % 2 == 0, telephone=telephone)
+        try:
+            rng = _rng(f"{clip.path.name}{clip.start_s}", copy)
+            segments = hear(*clip.read(), features, line, rng) if clip.emotion else []
+            problems.append("" if segments else NO_SPEECH if clip.emotion else "it has no label")
+        except StreamemoError as error:
+            problems.append(str(error))
+            continue
+        rows += [(index, segment) for segment in segments]
+    matrix = np.array([segment.features for _, segment in rows], np.float32)
+    return {
+        "features": matrix.reshape(len(rows), len(features.names)),
+        "duration_s": np.array([segment.end_s - segment.start_s for _, segment in rows]),
+        "clip": np.array([index for index, _ in rows], int),
+        "problems": np.array(problems),
+    }
+
+
+def _rng(name: str, copy: int) -> np.random.Generator:
+    return np.random.default_rng([zlib.crc32(name.encode(errors="replace")), copy])
+
+
+def _cache_path(clips: list[Clip], *settings: object) -> Path:
+    stats = [clip.path.stat() if clip.path.is_file() else None for clip in clips]
+    versions = [stat and (stat.st_size, stat.st_mtime_ns) for stat in stats]
+    spans = [(str(c.path), c.start_s, c.end_s, c.speaker, bool(c.emotion)) for c in clips]
+    key = hashlib.sha256(_code_version() + ascii((spans, versions, settings)).encode())
+    return cache_folder() / "features" / f"{key.hexdigest()[:32]}.npz"
+
+
+@cache
+def _code_version() -> bytes:
+    """Cached features go stale with any change to the code that makes them."""
+    patterns = ("audio/*.py", "features/**/*.py", "monitor/frontend.py", "training/augment.py")
+    package = Path(streamemo.__file__).parent
+    files = sorted(path for pattern in patterns for path in package.glob(pattern))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).digest()
+
+
+def _read_cache(path: Path) -> dict[str, np.ndarray] | None:
+    try:
+        with np.load(path) as stored:
+            return dict(stored)
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+        return None

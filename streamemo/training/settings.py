@@ -1,0 +1,69 @@
+"""Everything that can be chosen about a training run."""
+
+from dataclasses import asdict, dataclass, field
+
+from streamemo.errors import StreamemoError
+from streamemo.features import FeatureSet
+from streamemo.training.estimator import TreeClassifier
+from streamemo.training.ga import GaSettings, GATree
+from streamemo.training.svm import SvmSettings
+from streamemo.training.ward import CONFUSIONS, WardTree
+
+METHODS = ("ga", "ward", "flat")
+
+
+@dataclass(frozen=True)
+class Settings:
+    method: str = "ward"  # `flat` is one SVM for all emotions, for comparison in `evaluate`
+    features: FeatureSet = field(default_factory=FeatureSet)
+    telephone: bool = True
+    augment: int = 2
+    baseline: bool = True
+    speech_check: bool = True
+    neutral_prior: float = 0.5
+    confusion: str = "worst"
+    ga: GaSettings = field(default_factory=GaSettings)
+    svm: SvmSettings = field(default_factory=SvmSettings)
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.method not in METHODS:
+            raise StreamemoError(f"unknown method {self.method!r}: use {', '.join(METHODS)}")
+        if self.confusion not in CONFUSIONS:
+            raise StreamemoError(f"unknown matrix {self.confusion!r}: use {', '.join(CONFUSIONS)}")
+        if not 0 < self.neutral_prior < 1:
+            raise StreamemoError("the neutral prior must be between 0 and 1")
+        if not (0 <= self.augment <= 50 and 0 <= self.seed < 2**32):
+            raise StreamemoError("augment must be from 0 to 50, and the seed from 0 to 2³² - 1")
+
+    def trainer(self, n_jobs: int) -> TreeClassifier:
+        """For inputs that have been projected already."""
+        if self.method == "ga":
+            return GATree(self.ga, self.svm, False, n_jobs, self.seed)
+        return WardTree(self.confusion, self.svm, False, n_jobs, self.seed)
+
+    def describe(self) -> dict[str, str]:
+        """The settings that have an effect, as text."""
+        flat = {
+            "method": self.method,
+            "features": self.features.name,
+            "sample_rate": self.features.sample_rate,
+            **{
+                n: getattr(self, n)
+                for n in (
+                    "telephone",
+                    "augment",
+                    "baseline",
+                    "speech_check",
+                    "neutral_prior",
+                    "seed",
+                )
+            },
+        }
+        if self.method == "ward":
+            flat["confusion"] = self.confusion
+        for name in {"ga": ("ga", "svm"), "ward": ("svm",), "flat": ()}[self.method]:
+            flat |= {f"{name}.{key}": value for key, value in asdict(getattr(self, name)).items()}
+        return {
+            name: "auto" if value is None else str(value).lower() for name, value in flat.items()
+        }
