@@ -34,13 +34,13 @@ class Tree:
 
         A leaf's probability is the product along its path.
         """
-        odds = self.decisions(inputs).astype(np.float64)
+        odds = self.decisions(inputs)
         left, right = self._paths
         return np.exp(-np.logaddexp(0, -odds) @ left - np.logaddexp(0, odds) @ right)
 
     def decisions(self, inputs: Floats) -> Floats:
         """(n, n_inputs) to (n, n_nodes)."""
-        odds = np.empty((len(inputs), len(self.nodes)), np.float32)
+        odds = np.empty((len(inputs), len(self.nodes)))
         for kernel in self._kernels:
             odds[:, kernel.columns] = kernel(inputs)
         return odds

@@ -14,7 +14,7 @@ FULL_WEIGHT_S = 1.2  # a shorter utterance says less about its speaker
 UNLIKE, ALIKE = 0.2, 0.4
 FAR_BEHIND, CLOSE_BEHIND = 0.3, 0.15
 # With this many calm utterances, the baseline's tree and the plain one have an equal say.
-EQUAL_SAY = 0.7
+EQUAL_SAY = 1.0
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,7 @@ class Voices:
         pooled = self.tree.probabilities(relative(inputs, memory, weights)) ** say * alone ** (
             1 - say
         )
+        pooled += 1e-300  # each tree may rule out all that the other allows
         refined: Floats = pooled / pooled.sum(axis=1, keepdims=True)
         return refined
 

@@ -43,6 +43,8 @@ class Monitor:
         """One channel: floats with full scale at 1, or an array of signed integers."""
         if self._closed:
             raise StreamemoError("this monitor is closed: make a new one for a new stream")
+        if isinstance(samples, bytes | bytearray):
+            raise StreamemoError('bytes do not state their format: use np.frombuffer(data, "<i2")')
         samples = np.asarray(samples, None if isinstance(samples, np.ndarray) else np.float32)
         was_clean = not self._frontend.n_invalid
         segments = self._frontend.feed(samples)

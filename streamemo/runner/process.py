@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import signal
 import sys
+from multiprocessing import resource_tracker
 from typing import Any
 
 import msgspec
@@ -25,6 +26,7 @@ class WorkerProcess:
         context = multiprocessing.get_context("spawn")  # forking a process with threads is unsafe
         self._pipe, theirs = context.Pipe()
         self._process = context.Process(target=_serve, args=(theirs,), daemon=True)
+        _hold_signals()
         self._process.start()
         theirs.close()
         self._decoder = msgspec.msgpack.Decoder(Results)
@@ -45,6 +47,13 @@ class WorkerProcess:
         self._pipe.close()
         self._process.kill()
         self._process.join()
+
+
+def _hold_signals() -> None:
+    """A process inherits this thread's mask, so Ctrl-C cannot catch a worker while it starts."""
+    if sys.platform != "win32":
+        resource_tracker.ensure_running()  # starting it would undo the mask
+        signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGHUP))
 
 
 def _serve(pipe: Any) -> None:

@@ -15,21 +15,21 @@ class Shedder:
 
     def __init__(self) -> None:
         self.shed: set[int] = set()
-        self._on_time_s = self._busy_s = self._acted_s = -math.inf
+        self._late_since_s = math.inf
+        self._busy_s = self._acted_s = -math.inf
 
     def update(
         self, now_s: float, lag_s: float, live: Iterable[int]
     ) -> tuple[list[int], list[int]]:
         """The streams to stop analysing now, and those to take up again."""
-        if lag_s <= LATE_S or self._on_time_s == -math.inf:
-            self._on_time_s = now_s
+        self._late_since_s = min(self._late_since_s, now_s) if lag_s > LATE_S else math.inf
         if lag_s > CALM_S:
             self._busy_s = now_s
         if now_s - self._acted_s < STEP_S:
             return [], []
         dropped: list[int] = []
         resumed: list[int] = []
-        if now_s - self._on_time_s >= PATIENCE_S:
+        if now_s - self._late_since_s >= PATIENCE_S:
             active = sorted(set(live) - self.shed)
             dropped = active[max(math.floor(len(active) * (1 - SHED_SHARE)), 1) :]
         elif self.shed and now_s - self._busy_s >= PATIENCE_S:

@@ -73,6 +73,7 @@ class Worker:
             if stream.pause_at_s < batch.now_s:
                 stream.pause_at_s = float("inf")
                 events += [(number, event) for event in stream.monitor.pause()]
+        events.sort(key=lambda pair: not isinstance(pair[1], StreamStart))  # a call's legs together
         meters = {}
         if batch.now_s - self._metered_s >= METER_S:
             self._metered_s = batch.now_s

@@ -8,6 +8,7 @@ import soundfile
 
 from streamemo.audio.formats import Format
 from streamemo.errors import SourceError
+from streamemo.files import sound_path
 from streamemo.sources import wav
 from streamemo.sources.frames import Emit, Frame
 from streamemo.sources.options import FeedOptions
@@ -17,6 +18,7 @@ from streamemo.sources.tracks import Tracks, drain
 
 BLOCK_S = 1.0  # a damaged file loses the block in which the damage lies
 BLOCKS_AT_ONCE = 30
+NOT_AUDIO = "unknown format: convert it to WAV with ffmpeg or, if it is raw, add --format --rate"
 
 
 class _ForwardFile(soundfile.SoundFile):  # type: ignore[misc]
@@ -34,24 +36,23 @@ class FileSource:
     live, recorded = False, True
 
     def run(self, emit: Emit, stop: Event) -> None:
-        with self.path.open("rb", 0) as file:
-            is_wav = file.read(4) in wav.MAGIC
-            file.seek(0)
+        with self.path.open("rb") as file:
+            head = file.read(4)
+        is_wav = head in wav.MAGIC
+        # Stated raw audio is never sniffed: µ-law silence looks like the start of an MP3.
+        is_raw = self.options.codec and not (is_wav or head.startswith(tuple(wav.OTHER_FORMATS)))
+        if not is_raw:
             try:
-                sound = _ForwardFile(file.fileno(), closefd=False)
-            except soundfile.LibsndfileError as error:
-                if self.options.codec is None and not is_wav:
-                    raise SourceError(
-                        f"not an audio file or a capture ({error.error_string.rstrip('.')}); "
-                        "if it is raw audio, add --format and --rate"
-                    ) from error
-                sound = None
-            # soundfile sees no audio in a WAV file whose writer never filled in its size.
-            if sound is None or (is_wav and sound.frames == 0):
-                PipeSource(self.path, self.options).run(emit, stop)
-                return
+                sound = _ForwardFile(sound_path(self.path))
+            except (soundfile.LibsndfileError, TypeError) as error:  # TypeError: a .raw file
+                cause = "the WAV header is cut off or damaged" if is_wav else NOT_AUDIO
+                raise SourceError(cause) from error
             with sound:
-                self._read(sound, paced(emit, stop) if self.options.realtime else emit, stop)
+                # soundfile sees no audio in a WAV file whose writer never filled in its size.
+                if sound.frames or not is_wav:
+                    self._read(sound, paced(emit, stop) if self.options.realtime else emit, stop)
+                    return
+        PipeSource(self.path, self.options).run(emit, stop)
 
     def _read(self, sound: _ForwardFile, emit: Emit, stop: Event) -> None:
         frames: list[Frame] = []

@@ -106,7 +106,9 @@ class MicrophoneSource:
                     lost_at = time.monotonic() - LOST_AFTER_S
                     emit([Note(number, "device_lost", "the microphone stopped; waiting for it")])
                     stream.close()
-                    stream = self._reopen(stop) or stream
+                    if reopened := self._reopen(stop):
+                        stream = reopened
+                        frames.append(Note(number, "resumed", "the microphone is back"))
                     tracks.gap(time.monotonic() - lost_at, lost=True)
                     continue
                 if overflowed:

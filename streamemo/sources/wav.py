@@ -11,7 +11,7 @@ from streamemo.sources.options import FeedOptions
 from streamemo.sources.tracks import Tracks
 
 MAGIC = (b"RIFF", b"RF64")
-_OTHER_FORMATS = {b"fLaC": "FLAC", b"OggS": "Ogg", b"ID3": "MP3", b"FORM": "AIFF", b".snd": "AU"}
+OTHER_FORMATS = {b"fLaC": "FLAC", b"OggS": "Ogg", b"ID3": "MP3", b"FORM": "AIFF", b".snd": "AU"}
 # Writers that cannot seek back put 0 or a size this large; both mean "read to the end".
 UNKNOWN_SIZE = 0x7FFF0000
 LARGEST_FORMAT_CHUNK = 1024
@@ -95,7 +95,7 @@ class WavParser:
         return True
 
     def _start_raw(self) -> None:
-        for magic, kind in _OTHER_FORMATS.items():
+        for magic, kind in OTHER_FORMATS.items():
             if self._buffer.startswith(magic):
                 raise SourceError(f"{kind} cannot be piped: name the file, or convert it to WAV")
         self._start(self._options.raw_format(), self._options.n_channels, math.inf)

@@ -38,6 +38,11 @@ def less_baselines(
     return np.concatenate([relative(inputs[p], inputs[picks[p]], weights[p]) for p in pieces])
 
 
+def is_ordinary(calm: Bools, sessions: Ints) -> Bools:
+    """Whether each row's speaker only ever speaks neutrally."""
+    return np.asarray(np.bincount(sessions, ~calm)[sessions] == 0)
+
+
 def borrow_emotions(
     inputs: Floats,
     labels: Ints,
@@ -56,9 +61,9 @@ def borrow_emotions(
     n_classes = int(labels.max()) + 1
     cells = sessions * n_classes + labels
     size = (int(sessions.max()) + 1) * n_classes
-    counts = np.bincount(cells, minlength=size).reshape(-1, n_classes)
-    ordinary = np.flatnonzero((counts.sum(axis=1) == counts[:, neutral])[sessions])
-    lends = (counts[sessions, neutral] > 0) & (counts.sum(axis=1) > counts[:, neutral])[sessions]
+    borrows = is_ordinary(labels == neutral, sessions)
+    ordinary = np.flatnonzero(borrows)
+    lends = ~borrows & (np.bincount(sessions, labels == neutral) > 0)[sessions]
     shifts, labels = np.zeros_like(inputs), labels.copy()
     if len(ordinary) and lends.any():
         chances = weights * lends / np.bincount(labels, weights * lends)[labels].clip(1e-9)

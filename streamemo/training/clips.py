@@ -8,6 +8,7 @@ import soundfile
 
 from streamemo.arrays import Floats
 from streamemo.errors import CorpusError
+from streamemo.files import sound_path
 
 
 @dataclass(frozen=True)
@@ -34,10 +35,7 @@ class Clip:
         if not self.path.is_file():
             raise CorpusError("no such file")
         try:
-            with (
-                self.path.open("rb", 0) as raw,
-                soundfile.SoundFile(raw.fileno(), closefd=False) as file,
-            ):
+            with soundfile.SoundFile(sound_path(self.path)) as file:
                 rate, first = file.samplerate, round(self.start_s * file.samplerate)
                 if first and first >= file.frames:
                     raise CorpusError("it starts after the end of the file")
@@ -46,7 +44,7 @@ class Clip:
                     last -= file.seek(first)
                     first = 0
                 samples = file.read(min(last, file.frames), "float32", always_2d=True)[first:]
-        except (OSError, soundfile.LibsndfileError) as error:
+        except (OSError, TypeError, soundfile.LibsndfileError) as error:
             raise CorpusError(f"unreadable ({getattr(error, 'error_string', error)})") from error
         samples = np.nan_to_num(samples, posinf=0, neginf=0)
         return samples[:, np.abs(samples).sum(axis=0).argmax()], rate

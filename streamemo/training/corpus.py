@@ -1,5 +1,6 @@
 """Find labelled clips in every form that a CORPUS may take."""
 
+import contextlib
 import hashlib
 import re
 from collections import Counter
@@ -81,11 +82,11 @@ def audio_files(folder: Path) -> list[Path]:
 
 def fingerprints(clip: Clip) -> set[bytes]:
     """Short hashes by which a model can recognise its training clips and speakers unnamed."""
-    size = clip.path.stat().st_size if clip.path.is_file() else 0
-    keys = [f"{clip.path.name}/{size}/{clip.start_s}"] + [clip.voice] * bool(clip.speaker)
-    return {
-        hashlib.sha256(key.encode(errors="replace")).digest()[:FINGERPRINT_BYTES] for key in keys
-    }
+    keys = [clip.voice.encode(errors="replace")] if clip.speaker else []
+    with contextlib.suppress(OSError), clip.path.open("rb") as file:
+        file.seek(clip.path.stat().st_size // 2)
+        keys.append(file.read(1 << 16) + str((file.tell(), clip.start_s)).encode())
+    return {hashlib.sha256(key).digest()[:FINGERPRINT_BYTES] for key in keys}
 
 
 def _load_one(path: Path) -> list[Clip]:

@@ -61,7 +61,8 @@ class TreeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict_proba(self, X: Any) -> Floats:
         check_is_fitted(self)
         X = validate_data(self, X, dtype=np.float32, reset=False)
-        return self.tree_.probabilities(self.projection_(X) if self.standardise else X)
+        inputs = self.projection_(X) if self.standardise else X
+        return self.tree_.probabilities(inputs.astype(float))  # so batch size changes no digit
 
     def predict(self, X: Any) -> Labels:
         best = self.predict_proba(X).argmax(axis=1)

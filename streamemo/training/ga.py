@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
+from scipy.stats import false_discovery_control
 from sklearn.feature_selection import f_classif
 
 from streamemo.arrays import Bools, Floats, Ints
@@ -118,7 +119,7 @@ def evolve(
         fitness = np.array(
             [trial.fitness(evidence[r[n_classes:].tobytes()], r[:n_classes]) for r in population]
         )
-        ranked = population[np.argsort(-fitness, kind="stable")]
+        ranked = population[np.lexsort((population.sum(axis=1), -fitness))]  # of equals, the leaner
         yield ranked[0], float(fitness.max())
         n_stalled = n_stalled + 1 if fitness.max() <= record else 0
         record = fitness.max()
@@ -130,16 +131,19 @@ def evolve(
 def _first_generation(
     trial: Trial, inputs: Floats, n_classes: int, size: int, rng: np.random.Generator
 ) -> Bools:
-    """Half the masks are random, and half favour features that separate the classes on their own,
+    """Half the masks are random, and half hold features that separate the classes on their own,
     without which a search among thousands would get nowhere. The first keeps every feature."""
     sample = inputs[trial.rows]
-    merit = np.zeros(sample.shape[1])
+    chance = np.ones(sample.shape[1])
     if (varies := sample.std(axis=0) > 1e-6).any() and len(sample) > n_classes:
         with np.errstate(divide="ignore", invalid="ignore"):
-            merit[varies] = f_classif(sample[:, varies], trial.labels)[0]
-    rank = np.argsort(np.argsort(-merit, kind="stable")) / len(merit)
+            chance[varies] = f_classif(sample[:, varies].astype(float), trial.labels)[1]
+    chance = np.nan_to_num(chance, nan=0)
+    rank = np.argsort(np.argsort(chance, kind="stable")) / len(chance)
     masks = rng.random((size, len(rank))) < rng.uniform(0.5, 1, (size, 1))
-    masks[1::2] = rank < np.geomspace(0.9, 0.02, size // 2)[:, None]
+    masks[1::2] = rank < np.geomspace(0.9, min(20 / len(rank), 0.2), size // 2)[:, None]
+    # Features that only happen to suit these rows would score well in every fold.
+    masks[1::2] &= false_discovery_control(chance) < 0.05
     masks[0] = True
     return np.hstack((rng.random((size, n_classes)) < 0.5, masks))
 

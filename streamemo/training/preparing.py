@@ -9,7 +9,13 @@ from streamemo.arrays import Bools, Floats, Labels
 from streamemo.events import NEUTRAL
 from streamemo.model.projection import Projection
 from streamemo.model.voices import length_weight
-from streamemo.training.baselines import borrow_emotions, identity_axes, less_baselines, pick_calm
+from streamemo.training.baselines import (
+    borrow_emotions,
+    identity_axes,
+    is_ordinary,
+    less_baselines,
+    pick_calm,
+)
 from streamemo.training.extraction import Examples
 from streamemo.training.folds import balanced
 from streamemo.training.projecting import fit_projection, followed_by, project, relevant_axes
@@ -17,6 +23,7 @@ from streamemo.training.svm import Rows
 
 MOST_RAW_INPUTS = 1000  # wider features are projected first
 N_COMPONENTS, N_INPUTS = 640, 256
+BORROWED_WEIGHT = 0.4  # of a row whose emotion is borrowed: it is only roughly right
 FEWEST_ROWS_FOR_AXES = 4000  # with fewer, the axes fit the rows so well that calibration suffers
 
 
@@ -52,6 +59,7 @@ def prepare(examples: Examples, *, baseline: bool, seed: int) -> Prepared:
             identity = None if axes is None else followed_by(projection, axes)
         neutral = int(np.searchsorted(classes, NEUTRAL))
         shifts = np.zeros_like(inputs)
+        weights[named] *= np.where(is_ordinary(calm[named], sessions[named]), BORROWED_WEIGHT, 1)
         shifts[named], labels[named] = borrow_emotions(
             inputs[named], labels[named], neutral, sessions[named], weights[named], rng
         )

@@ -56,6 +56,10 @@ class StreamState:
         return at_s is not None and position_s - at_s < ALERT_SHOWN_S and not self.ended
 
     @property
+    def analysed(self) -> bool:
+        return not isinstance(self.first, StreamStart) or self.first.analysed
+
+    @property
     def trend(self) -> int:
         """1 if anger is rising, -1 if it is falling."""
         return (self._fast - self._slow > TREND_STEP) - (self._slow - self._fast > TREND_STEP)

@@ -45,15 +45,18 @@ class Row:
 
 
 def rank(floor: Floor, meters: Mapping[str, Level], now: datetime) -> list[Row]:
-    """Live streams, most urgent first, then those that ended, latest first."""
+    """Live streams, most urgent first, then those that ended, any with alerts first."""
     rows = []
     for state in floor.live.values():
         meter = meters.get(state.key[1])
         position_s = meter.position_s if meter else state.position_s + state.silent_s(now)
         rows.append(Row(state, position_s, meter))
     # Heat is taken in whole seconds, so that calm calls keep their places.
-    rows.sort(key=lambda row: (not row.alerting, -int(row.state.heat(row.position_s))))
-    return rows + [Row(state, state.position_s, None) for state in floor.ended]
+    rows.sort(
+        key=lambda r: (not r.alerting, -int(r.state.heat(r.position_s)), not r.state.analysed)
+    )
+    ended = sorted(floor.ended, key=lambda state: (not state.n_alerts, not state.analysed))
+    return rows + [Row(state, state.position_s, None) for state in ended]
 
 
 def draw(
@@ -132,7 +135,7 @@ class _Columns:
 
 
 def _status(state: StreamState) -> tuple[str, str]:
-    if isinstance(state.first, StreamStart) and not state.first.analysed:
+    if not state.analysed:
         return "agent: not analysed", "dim"
     if state.warning:
         return _WARNINGS[state.warning], "yellow"
@@ -151,7 +154,7 @@ def _detail(row: Row, width: int) -> list[Text]:
         facts += [f"{first.codec} {first.sample_rate / 1000:g} kHz", f"model {first.model}"]
     about = Text("  ")
     if utterance and utterance.baseline_ready is not None:
-        forming = f"baseline forming {_bar(utterance.baseline_progress or 0, 5)}  "
+        forming = f"baseline forming {_bar((utterance.baseline_progress or 0) - 0.1, 5)}  "
         about.append(
             *(("baseline ready  ", "green") if utterance.baseline_ready else (forming, "yellow"))
         )

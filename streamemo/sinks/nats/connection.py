@@ -1,5 +1,6 @@
 """Reach the server, with the credentials and TLS settings that the `nats` tool uses."""
 
+import logging
 import os
 import ssl
 from typing import Any
@@ -12,6 +13,9 @@ EVENTS, HEARTBEATS = "streamemo.events", "streamemo.alive"  # each followed by t
 HEARTBEAT_S = 2.0
 TIMEOUT_S = 3
 RETRY_S = 0.5
+
+# nats-py makes asyncio warn whenever a TLS connection closes.
+logging.getLogger("asyncio").setLevel(logging.ERROR)
 
 
 class Server:

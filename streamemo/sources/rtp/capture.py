@@ -93,5 +93,5 @@ class CaptureSource:
                 protocol, sender, destination, data = unwrapped
                 if protocol == UDP and data[:1] >= b"\x80":
                     receiver.receive(data, sender, destination, now_s)
-                elif signalling.read(data):
-                    receiver.redescribe()
+                elif described := signalling.read(data):
+                    receiver.redescribe(described)

@@ -59,10 +59,11 @@ class Receiver:
                 "idle", lambda _, f: now_s - f.last_heard_s > (idle_s if f.tracks else STRAY_S)
             )
 
-    def redescribe(self) -> None:
+    def redescribe(self, addresses: set[Address]) -> None:
         """Take up new signalling for the flows that are already running."""
         for (sender, destination, _), flow in self._flows.items():
-            flow.media = self._describe(sender, destination)
+            if sender in addresses or destination in addresses:
+                flow.media = self._describe(sender, destination)
 
     def close(self, reason: str) -> None:
         self._close(reason, lambda *_: True)

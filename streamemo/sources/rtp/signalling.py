@@ -26,11 +26,12 @@ class Signalling:
         self._offers: dict[Address, tuple[Media, bool]] = {}
         self._unknown = Media({**STATIC_PAYLOADS, **options.payloads}, None, options.roles)
 
-    def read(self, data: bytes) -> bool:
-        """Take any UDP or TCP payload. Returns whether it described audio."""
+    def read(self, data: bytes) -> set[Address]:
+        """Take any UDP or TCP payload. Returns the addresses whose audio it describes."""
         self.saw_sip = self.saw_sip or b"SIP/2.0" in data[:200]
         if b"\nm=audio " not in data:
-            return False
+            return set()
+        described: set[Address] = set()
         text = data.decode(errors="replace")
         call, tag = _first(_CALL_ID, text), _first(_FROM_TAG, text) or ""
         same_way = self._first_tags.setdefault(call or "", tag) == tag
@@ -43,7 +44,8 @@ class Signalling:
                     host = str(ipaddress.ip_address(host))
                 media = Media(_payloads(section), call, encrypted="SAVP" in audio[2])
                 self._offers[host, int(audio[1])] = media, dialled
-        return True
+                described.add((host, int(audio[1])))
+        return described
 
     def describe(self, sender: Address, destination: Address) -> Media:
         """The first of `--roles` is the side that dialled, and the second the one that answered."""

@@ -13,7 +13,7 @@ from streamemo.sources.tcp.session import Call
 
 TWILIO_TRACKS = ("inbound", "outbound")  # in the order that `--roles` names them
 TWILIO_JITTER_S = 0.1
-LONGEST_GAP_S = 86_400
+LONGEST_CALL_S = 86_400
 _TWILIO_CODECS = {"audio/x-mulaw": "mulaw", "audio/x-alaw": "alaw"}
 _ASTERISK_FORMATS = {
     **{"ulaw": Format("mulaw", 8000), "alaw": Format("alaw", 8000)},
@@ -118,9 +118,10 @@ class MediaMessages:
         duration_s = self._format.duration_s(media.payload)
         gap_s = 0.0 if media.timestamp is None else media.timestamp / 1000 - position.end_s
         n_missing = media.chunk - position.chunk - 1 if media.chunk and position.chunk else 0
-        if 0 < gap_s < LONGEST_GAP_S and 0 < n_missing < 2**31:
+        longest_s = LONGEST_CALL_S - position.end_s
+        if 0 < gap_s < longest_s and 0 < n_missing < 2**31:
             tracks.gap(gap_s, lost=True, n_packets=n_missing)
-        elif TWILIO_JITTER_S < gap_s < LONGEST_GAP_S:
+        elif TWILIO_JITTER_S < gap_s < longest_s:
             tracks.gap(gap_s)
         else:
             gap_s = 0.0

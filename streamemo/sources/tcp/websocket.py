@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from http import HTTPStatus
 from urllib.parse import parse_qsl, urlsplit
 
-from websockets.frames import CloseCode, Frame, Opcode
+from websockets.exceptions import PayloadTooBig
+from websockets.frames import Frame, Opcode
 from websockets.http11 import Request, Response
 from websockets.protocol import SEND_EOF
 from websockets.server import ServerProtocol
@@ -74,10 +75,9 @@ class WebSocketSession:
                 self._parts.pop()  # empty fragments would not count towards the size limit
 
     def _finish(self) -> None:
-        closed = self._protocol.close_sent
         if self._messages is None:
             self._call.note("refused", "refused, because it is not a WebSocket request")
-        elif closed and closed.code == CloseCode.MESSAGE_TOO_BIG and self._protocol.parser_exc:
+        elif isinstance(self._protocol.parser_exc, PayloadTooBig):
             self._call.note("message_limit", f"a message is over {LARGEST_MESSAGE_BYTES:,} bytes")
         elif self._protocol.parser_exc:
             self._call.note("bad_message", "the WebSocket framing is broken")

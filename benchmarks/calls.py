@@ -1,0 +1,96 @@
+"""Join labelled clips into calls, and play them through `listen`, which is told no label."""
+
+import tempfile
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import soundfile
+
+from benchmarks.common import listen, of_type
+from streamemo.training.augment import PHONE_RATE, Line
+
+PAUSE_S = (0.5, 1.5)
+N_CALM_OPENING = 4
+LONG_CALL_S = 180
+PHONE = Line()
+ROOM = Line(
+    reverberation_s=0.5, direct_db=5, snr_db=30, noise_colour=0.8, band_hz=(60, 3900), codec=None
+)
+
+
+@dataclass
+class Played:
+    events: list
+    spans: list  # each clip, with its start and end in the call
+
+    @property
+    def n_alerts(self):
+        return len(of_type(self.events, "alert"))
+
+    @property
+    def duration_s(self):
+        return self.events[-1]["duration"]
+
+    def alerted_after(self, index):
+        """Whether there is an alert, and none comes before that clip."""
+        alerts = of_type(self.events, "alert")
+        return bool(alerts) and alerts[0]["at"] >= self.spans[index][1]
+
+    def utterances(self, first, last):
+        start_s, end_s = self.spans[first][1], self.spans[last][2]
+        return [
+            u
+            for u in of_type(self.events, "utterance")
+            if start_s < (u["start"] + u["end"]) / 2 < end_s
+        ]
+
+
+class Cast:
+    """Speakers, and scripts for them. A script is a list of clips."""
+
+    def __init__(self, clips):
+        self.rng = np.random.default_rng(0)
+        self.voices = defaultdict(lambda: defaultdict(list))
+        for clip in clips:
+            self.voices[clip.voice][clip.emotion].append(clip)
+
+    def say(self, voice, emotion, n_clips):
+        """No clip comes twice until all have come once."""
+        clips = self.voices[voice][emotion]
+        return [clips[index] for index in np.resize(self.rng.permutation(len(clips)), n_clips)]
+
+    def turning(self, voice, emotion="anger", n_clips=5):
+        return self.say(voice, "neutral", N_CALM_OPENING) + self.say(voice, emotion, n_clips)
+
+    def with_agent(self, voice, script):
+        """A calm second voice speaks before each clip."""
+        agent = self.rng.choice([other for other in self.voices if other != voice])
+        turns = zip(self.say(agent, "neutral", len(script)), script, strict=True)
+        return [clip for turn in turns for clip in turn]
+
+    def long_and_calm(self, voice, n_voices):
+        clip_s = np.mean(
+            [soundfile.info(c.path).duration for c in self.voices[voice]["neutral"][:5]]
+        )
+        script = self.say(voice, "neutral", round(LONG_CALL_S / (clip_s + 1) / n_voices))
+        return script if n_voices == 1 else self.with_agent(voice, script)
+
+
+def play(scripts, model, line=PHONE):
+    rng, carried = np.random.default_rng(0), {}
+    with tempfile.TemporaryDirectory() as folder:
+        paths, all_spans = [Path(folder, f"{n}.wav") for n in range(len(scripts))], []
+        for script, path in zip(scripts, paths, strict=True):
+            parts, spans, at = [], [], 0
+            for clip in script:
+                if clip not in carried:
+                    carried[clip] = line.carry(*clip.read(), rng)[0]
+                pause = rng.normal(0, 3e-4, round(rng.uniform(*PAUSE_S) * PHONE_RATE))
+                parts += [pause, carried[clip]]
+                at += len(pause) + len(carried[clip])
+                spans.append((clip, (at - len(carried[clip])) / PHONE_RATE, at / PHONE_RATE))
+            soundfile.write(path, np.concatenate(parts), PHONE_RATE)
+            all_spans.append(spans)
+        return [Played(*call) for call in zip(listen(paths, model), all_spans, strict=True)]

@@ -1,0 +1,50 @@
+"""Regenerate the JSON Schema, and the README's picture of the dashboard during the demo."""
+
+import io
+import json
+import threading
+from pathlib import Path
+
+import msgspec
+from rich.console import Console
+
+from streamemo import Alert, Event, load_model
+from streamemo.cli.demo import CALL, CAPTION
+from streamemo.runner.runner import Runner
+from streamemo.runner.worker import Analysis
+from streamemo.sinks.dashboard.screen import Dashboard
+from streamemo.sources.file import FileSource
+from streamemo.sources.options import FeedOptions
+
+DOCS = Path(__file__).parent.parent / "docs"
+WIDTH, HEIGHT = 92, 21
+
+
+def event_schema():
+    schema = msgspec.json.schema(Event)
+    for name, definition in schema["$defs"].items():
+        definition["required"] += ["v", "time"] + ["stream"] * (name != "Notice")
+        definition["properties"] |= {"v": {"const": 1}, "time": {"type": "string", "format": "date-time"}}
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "A streamemo event", **schema}
+
+
+class Photographer(Dashboard):
+    """Takes its picture just after the first alert."""
+
+    def write(self, events):
+        super().write(events)
+        if any(isinstance(event, Alert) for event in events):
+            threading.Timer(1.0, self.take).start()
+
+    def take(self):
+        console = Console(file=io.StringIO(), record=True, width=WIDTH, force_terminal=True)
+        console.print(self.render(WIDTH, HEIGHT))
+        console.save_svg(DOCS / "dashboard.svg", title="streamemo demo")
+
+
+if __name__ == "__main__":
+    (DOCS / "events.schema.json").write_text(json.dumps(event_schema(), indent=1) + "\n")
+    source = FileSource(CALL, FeedOptions(roles=("caller", "agent"), realtime=True), "call.ogg")
+    runner = Runner([source], Analysis(load_model("default"), "default"))
+    runner.sinks.append(Photographer(CAPTION, runner.meters, runner.router.reset_baseline))
+    runner.run()

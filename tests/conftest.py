@@ -1,0 +1,91 @@
+import os
+
+import hypothesis
+import numpy as np
+import pytest
+import soundfile
+
+import streamemo
+from streamemo.errors import ModelError
+from streamemo.training.augment import transcode
+from tests.helpers import DEMO, RATE, SHARED, Listener, unavailable, voice
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=60, database=None
+)
+hypothesis.settings.load_profile("seeded")
+for name in ("STREAMEMO_TOKEN", "STREAMEMO_WEBHOOK", "TWILIO_AUTH_TOKEN"):
+    os.environ.pop(name, None)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    os.environ["STREAMEMO_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def classic():
+    return streamemo.load_model("classic")
+
+
+@pytest.fixture(scope="session")
+def default():
+    model = streamemo.load_model("default")
+    try:
+        model.features.prepare()
+    except ModelError as error:
+        unavailable(str(error))
+    return model
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not SHARED.is_dir():
+        unavailable(f"the corpora are not at {SHARED}")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def speech():
+    """The demo's caller: calm, angry, then calm. Every sample is one that µ-law can carry."""
+    samples = soundfile.read(DEMO, dtype="float32")[0][:, 0]
+    return transcode(samples[: len(samples) // 160 * 160], RATE, "mulaw")
+
+
+@pytest.fixture(scope="session")
+def call(speech, tmp_path_factory):
+    path = tmp_path_factory.mktemp("audio") / "call.wav"
+    soundfile.write(path, np.round(speech * 32768).astype(np.int16), RATE)
+    return path
+
+
+@pytest.fixture
+def listener():
+    """Starts `streamemo listen`, and ends it after the test."""
+    started = []
+
+    def start(*arguments, **options):
+        started.append(Listener(*arguments, **options))
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
+
+
+@pytest.fixture(scope="session")
+def corpus(tmp_path_factory):
+    """Six made-up speakers whose emotions differ in pitch, in its movement and in brightness."""
+    folder, rng = tmp_path_factory.mktemp("corpus"), np.random.default_rng(0)
+    styles = {"neutral": (1, 0.02, 1.6), "anger": (1.6, 0.2, 0.5), "sadness": (0.85, 0.02, 3)}
+    rows = ["path,emotion,speaker"]
+    for speaker in range(6):
+        for emotion, (pitch, swing, dullness) in styles.items():
+            for take in range(4):
+                hz = (120 + 8 * speaker) * pitch * rng.uniform(0.97, 1.03)
+                name = f"{emotion}/s{speaker}/{take}.wav"
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                soundfile.write(folder / name, np.pad(voice(hz, 1.3, swing, dullness), 2400), RATE)
+                rows.append(f"{name},{emotion},s{speaker}")
+    (folder / "list.csv").write_text("\n".join(rows) + "\n")
+    return folder

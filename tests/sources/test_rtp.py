@@ -1,0 +1,162 @@
+import random
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from streamemo.errors import SourceError
+from streamemo.sources.frames import Close, Open, Reformat
+from streamemo.sources.options import FeedOptions
+from streamemo.sources.rtp.flow import Media
+from streamemo.sources.rtp.packet import parse_goodbyes, parse_rtp
+from streamemo.sources.rtp.payloads import STATIC_PAYLOADS, parse_mapping
+from streamemo.sources.rtp.receiver import Receiver
+from tests.helpers import audio_of, bye, gaps_of, notes_of, pieces, rtp, rtp_stream
+
+AUDIO = random.Random(0).randbytes(160 * 40)
+PACKETS = rtp_stream(AUDIO)
+SENDER = ("127.0.0.1", 5000)
+
+
+def receive(packets, *mappings, roles=()):
+    """One packet every 20 ms. A number among them is a wait."""
+    media = Media(STATIC_PAYLOADS | dict(map(parse_mapping, mappings)), roles=roles)
+    receiver, now_s = Receiver("rtp", FeedOptions(), lambda *_: media), 0.0
+    for packet in packets:
+        now_s += 0.02 if isinstance(packet, bytes) else packet
+        if isinstance(packet, bytes):
+            receiver.receive(packet, SENDER, ("127.0.0.1", 4000), now_s)
+        receiver.tick(now_s)
+    receiver.close("shutdown")
+    return receiver.frames
+
+
+def of(kind, frames):
+    return [frame for frame in frames if isinstance(frame, kind)]
+
+
+def test_csrcs_extensions_and_padding_are_not_audio():
+    packet = rtp(1, 2, bytes(8) + b"\xbe\xde\0\1" + bytes(4) + b"voice" + b"\0\0\3", flags=0xB2)
+    assert parse_rtp(packet).payload == b"voice"
+    assert [parse_rtp(packet[:size]) for size in range(28)] == [None] * 28
+
+
+@given(st.integers(0, 65535), st.integers(0, 2**32 - 1), st.randoms(use_true_random=False))
+def test_jitter_duplicates_and_wrap_around_leave_the_audio_whole(sequence, timestamp, rng):
+    packets = list(enumerate(rtp_stream(AUDIO, sequence, timestamp)))
+    arrivals = [(n + rng.uniform(0, 3), p) for n, p in packets + rng.sample(packets, 4)]
+    frames = receive(packet for _, packet in sorted(arrivals))
+    assert (audio_of(frames), gaps_of(frames)) == (AUDIO, [])
+
+
+def test_counters_wrap():
+    frames = receive(rtp_stream(AUDIO, 65530, 2**32 - 800))
+    assert (audio_of(frames), gaps_of(frames)) == (AUDIO, [])
+
+
+def test_loss_is_a_counted_gap_and_a_very_late_packet_stays_lost():
+    frames = receive([*PACKETS[:12], *PACKETS[14:], PACKETS[12]])
+    assert gaps_of(frames) == [(0.04, True, 2)]
+    assert len(audio_of(frames)) == 38 * 160
+
+
+def test_suppressed_silence_and_comfort_noise_are_not_loss():
+    noise = rtp(40, 6400, b"\x40", payload_type=13)
+    frames = receive([*PACKETS, noise, 6, *rtp_stream(AUDIO, 41, 6400 + 48000)])
+    assert (gaps_of(frames), notes_of(frames)) == ([(6, False, 0)], [])
+
+
+def test_key_presses_are_neither_audio_nor_loss():
+    keys = [rtp(40 + n, 6400, b"\x05\x0a\x00\xa0", payload_type=101) for n in range(5)]
+    frames = receive([*PACKETS, *keys, *rtp_stream(AUDIO, 45, 7200)])
+    assert (audio_of(frames), gaps_of(frames), notes_of(frames)) == (
+        AUDIO * 2,
+        [(0.1, False, 0)],
+        [],
+    )
+
+
+def test_restarted_counters_are_followed_on_the_clock():
+    frames = receive([*PACKETS, 1, *rtp_stream(AUDIO, 30000, 10**9)])
+    assert (audio_of(frames), gaps_of(frames)) == (AUDIO * 2, [(1, False, 0)])
+
+
+def test_a_new_ssrc_starts_a_new_stream_and_the_old_one_times_out():
+    frames = receive([*PACKETS, 29, *rtp_stream(AUDIO * 2, 777, 5, ssrc=2)])
+    assert len({frame.name for frame in of(Open, frames)}) == 2
+    assert [frame.reason for frame in of(Close, frames)] == ["idle", "shutdown"]
+
+
+def test_a_new_payload_type_continues_the_stream():
+    frames = receive(PACKETS + rtp_stream(AUDIO, 40, 6400, payload_type=8))
+    assert len(of(Open, frames)) == 1
+    assert [frame.format.codec for frame in of(Reformat, frames)] == ["alaw"]
+
+
+def test_bye_ends_its_stream_only():
+    frames = receive([*PACKETS, *rtp_stream(AUDIO, ssrc=2), bye(2)])
+    first, second = (frame.stream for frame in of(Open, frames))
+    assert of(Close, frames) == [Close(second, "bye"), Close(first, "shutdown")]
+
+
+def test_strays_do_not_make_a_stream():
+    assert receive([PACKETS[0], PACKETS[0], PACKETS[1], 3, PACKETS[2], b"hello", bye(9)]) == []
+
+
+def test_an_unknown_payload_type_gives_one_notice_and_a_mapping_decodes_it():
+    packets = [rtp(n, 80 * n, p, payload_type=118) for n, p in enumerate(pieces(AUDIO, 160))]
+    (note,) = receive(packets)
+    assert (note.kind, "--payload 118=" in note.message) == ("unknown_payload", True)
+    assert audio_of(receive(packets, "118=l16/16000")) == AUDIO
+
+
+@pytest.mark.parametrize(
+    ("payload_type", "size"), [(0, 164), (8, 170), (3, 43), (18, 30), (18, 24)]
+)
+def test_encrypted_audio_gives_one_notice_and_next_to_no_samples(payload_type, size):
+    frames = receive(rtp(n, 160 * n, AUDIO[:size], payload_type) for n in range(50))
+    assert notes_of(frames) == ["encrypted"]
+    assert len(audio_of(frames)) <= 3 * size
+
+
+def test_stereo_l16_is_two_streams_with_their_roles():
+    packets = [rtp(n, 40 * n, b"LLRR" * 40, payload_type=10) for n in range(10)]
+    frames = receive(packets, roles=("caller", "agent"))
+    caller, agent = of(Open, frames)
+    assert (caller.role, agent.role, caller.call) == ("caller", "agent", agent.call)
+    assert audio_of(f for f in frames if f.stream == agent.stream) == b"RR" * 400
+
+
+def test_two_roles_are_not_guessed_for_one_channel():
+    frames = receive(PACKETS, roles=("caller", "agent"))
+    assert (of(Open, frames)[0].role, notes_of(frames)) == (None, ["unknown_role"])
+
+
+@pytest.mark.parametrize(
+    "text", ["118", "x=L16/8000", "200=PCMU", "96=L16", "96=AMR/8000", "96=L16/1"]
+)
+def test_a_bad_mapping_is_refused(text):
+    with pytest.raises(SourceError):
+        parse_mapping(text)
+
+
+HOSTILE = st.builds(
+    rtp,
+    st.integers(0, 12) | st.integers(0, 65535),
+    st.integers(0, 2000) | st.integers(0, 2**32 - 1),
+    st.binary(max_size=50),
+    st.sampled_from([0, 3, 9, 10, 13, 18, 96, 101, 203]),
+    st.just(2),
+    st.sampled_from([0x80, 0x80, 0x80, 0x90, 0xA0, 0x81]),
+)
+
+
+@given(st.lists(HOSTILE | st.binary(max_size=30), max_size=60))
+def test_no_packets_disturb_another_stream(junk):
+    junk = [
+        packet for packet in junk if 1 not in parse_goodbyes(packet) and packet[8:12] != b"\0\0\0\1"
+    ]
+    frames = receive([*PACKETS[:20], *junk, *PACKETS[20:]], "96=opus/48000/2")
+    assert audio_of(f for f in frames if f.stream == frames[0].stream) == AUDIO
+    assert len(of(Open, frames)) == len(of(Close, frames))
+    assert all(duration_s >= 0 for duration_s, _, _ in gaps_of(frames))

@@ -1,0 +1,104 @@
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+
+from streamemo.training import (
+    FeatureSet,
+    Settings,
+    evaluate_method,
+    extract_features,
+    extraction,
+    load_corpus,
+    train_model,
+)
+from streamemo.training.augment import CODECS, Line
+from streamemo.training.baselines import borrow_emotions
+from streamemo.training.clips import Clip
+from streamemo.training.corpus import fingerprints
+from streamemo.training.predicting import Predictions
+from streamemo.training.scoring import score
+from tests.helpers import RATE, voice
+
+MFCC = FeatureSet("mfcc14")
+QUICK = Settings(features=MFCC, augment=0, confusion="1nn")
+
+
+def test_the_cache_serves_a_second_run_until_a_clip_changes(tmp_path, monkeypatch):
+    soundfile.write(path := tmp_path / "a.wav", np.pad(voice(150, 1), 2400), RATE)
+    first = extract_features([Clip(path, "x")], MFCC, augment=2, n_jobs=1)
+    with monkeypatch.context() as patch:
+        patch.delattr(extraction, "hear")
+        np.testing.assert_array_equal(
+            extract_features([Clip(path, "x")], MFCC, augment=2).features, first.features
+        )
+    soundfile.write(path, np.pad(voice(200, 1.1), 2400), RATE)
+    assert extract_features([Clip(path, "x")], MFCC).features[0, 12] == pytest.approx(200, rel=0.02)
+
+
+def test_spans_label_parts_of_a_long_recording(tmp_path):
+    soundfile.write(
+        path := tmp_path / "long.flac",
+        np.concatenate([np.pad(voice(hz, 1), 4000) for hz in (150, 250)]),
+        RATE,
+    )
+    examples = extract_features(
+        [Clip(path, "x", end_s=2), Clip(path, "y", start_s=2), Clip(path, "y", start_s=9)], MFCC
+    )
+    assert examples.features[:, 12] == pytest.approx([150, 250], rel=0.03)
+    assert examples.skipped == {2: "it starts after the end of the file"}
+
+
+@pytest.mark.parametrize("codec", CODECS)
+def test_a_line_keeps_the_phone_band_only(codec):
+    noise = np.random.default_rng(0).normal(0, 0.1, 32000).astype(np.float32)
+    carried, rate = Line(codec=codec).carry(noise, 16000, np.random.default_rng(0))
+    power = np.abs(np.fft.rfft(carried)) ** 2
+    assert (rate, len(carried)) == (RATE, 16000)
+    assert power[:200].mean() < power[1000:6000].mean() / 5
+
+
+def test_neutral_only_speakers_borrow_the_others_emotions():
+    labels, sessions = np.array([0, 1] * 10 + [1] * 100), np.repeat([0, 1], [20, 100])
+    inputs = (5.0 * (labels == 0) + 100 * sessions)[:, None].astype(np.float32)
+    shifts, new = borrow_emotions(
+        inputs, labels, 1, sessions, np.ones(120), np.random.default_rng(0)
+    )
+    assert (new[:20] == labels[:20]).all()
+    assert 30 < np.sum(new[20:] == 0) < 70
+    assert (shifts[20:][new[20:] == 0] >= 3).all()
+    assert not shifts[new == 1].any()
+
+
+def test_a_model_gets_a_baseline_and_a_speech_check_where_it_can(corpus, default):
+    clips = load_corpus(corpus)
+    model = train_model(clips, Settings(augment=1, confusion="1nn"), n_jobs=1)
+    assert (bool(model.voices), bool(model.speech_check), model.priors) == (
+        True,
+        True,
+        (0.25, 0.5, 0.25),
+    )
+    plain = train_model([clip for clip in clips if clip.emotion != "neutral"], QUICK, n_jobs=1)
+    assert (plain.voices, plain.priors) == (None, (0.5, 0.5))
+
+
+def test_no_fold_knows_its_test_speakers(corpus):
+    clips = load_corpus(corpus)
+    honest = evaluate_method(QUICK, clips, 3, n_jobs=1).predictions
+    for clip, fold in zip(clips, honest.folds, strict=True):
+        for number, model in enumerate(honest.models):
+            knows = [mark in model.provenance.fingerprints for mark in fingerprints(clip)]
+            assert knows == [number != fold] * 2
+    leaky = evaluate_method(QUICK, [replace(c, fold=c.path.stem) for c in clips], n_jobs=1)
+    assert "both training and test" in leaky.warnings[0]
+
+
+def test_scores_of_known_predictions():
+    clips = [Clip(Path(str(n)), emotion, "ann") for n, emotion in enumerate("aaaabb")]
+    chances = np.array([[0.45, 0.05, 0.5]] * 3 + [[0, 0, 0]] + [[0.1, 0.9, 0], [0.9, 0.1, 0]])
+    scores = score(Predictions(clips, ("a", "b", "absent"), chances, None, np.zeros(6, int), ()))
+    assert (scores.uar, scores.accuracy) == pytest.approx((0.625, 4 / 6))
+    assert scores.confusion["a"] == {"a": 3, "b": 0, "(no speech)": 1}
+    assert scores.calibration_error == pytest.approx(7 / 8 * (0.9 - 5 / 7))
