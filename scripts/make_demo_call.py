@@ -23,17 +23,17 @@ CALLER, AGENT = 0, 1  # channels
 VOICES = {CALLER: "john", AGENT: "ljspeech"}
 PAUSE_S = 0.55
 SCRIPT = [  # who, how heated from 0 to 1, and what
-    (CALLER, 0, "Hello, I am calling about my order."),
+    (CALLER, 0, "I am calling about an order that I placed."),
     (AGENT, 0, "How can I help?"),
     (CALLER, 0, "It was meant to arrive on Monday."),
-    (CALLER, 0, "I would like to know where it is."),
+    (CALLER, 0, "I would like to know where it is now."),
     (AGENT, 0, "It seems that it was cancelled."),
-    (CALLER, 1, "Cancelled? Nobody told me that!"),
+    (CALLER, 1, "Why did nobody tell me about that?"),
     (CALLER, 1, "I have been waiting for three whole weeks!"),
-    (CALLER, 1, "This is absolutely not acceptable!"),
+    (CALLER, 1, "How hard can it be to send a box?"),
     (CALLER, 1, "I want my money back right now!"),
     (AGENT, 0, "I am sorry. I will refund it today."),
-    (CALLER, 0, "All right. Thank you for your help."),
+    (CALLER, 0, "Thank you for your help with that."),
     (CALLER, 0, "That will be all for today."),
 ]
 
@@ -65,8 +65,8 @@ def speak(voice, text, heat):
         samples = changed.values[0]
     samples = soxr.resample(samples, rate, RATE)
     if heat:
-        samples = signal.lfilter([1, -0.9], [1], samples)
-        samples = np.tanh(3 * samples / np.abs(samples).max())
+        samples = signal.lfilter([1, -0.97], [1], samples)
+        samples = np.tanh(4 * samples / np.abs(samples).max())
     samples = signal.sosfilt(signal.butter(4, (250, 3500), "band", fs=RATE, output="sos"), samples)
     return (0.3 + 0.4 * heat) * samples / np.abs(samples).max()
 

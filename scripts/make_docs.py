@@ -24,8 +24,15 @@ def event_schema():
     schema = msgspec.json.schema(Event)
     for name, definition in schema["$defs"].items():
         definition["required"] += ["v", "time"] + ["stream"] * (name != "Notice")
-        definition["properties"] |= {"v": {"const": 1}, "time": {"type": "string", "format": "date-time"}}
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "A streamemo event", **schema}
+        definition["properties"] |= {
+            "v": {"const": 1},
+            "time": {"type": "string", "format": "date-time"},
+        }
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "A streamemo event",
+        **schema,
+    }
 
 
 class Photographer(Dashboard):

@@ -28,14 +28,18 @@ def test_real_output_fits_the_published_schema():
     assert len({event["type"] for event in events}) == 5
     for event in events:
         jsonschema.validate(event, SCHEMA)
-        assert set(event) <= set(re.findall(r"`(\w+)`", (ROOT / "docs/events.md").read_text("utf-8")))
+        assert set(event) <= set(
+            re.findall(r"`(\w+)`", (ROOT / "docs/events.md").read_text("utf-8"))
+        )
 
 
 def test_the_python_examples_run(corpus, call, tmp_path, monkeypatch, capsys):
     shutil.copytree(corpus, tmp_path / "clips")
     shutil.copy(call, tmp_path / "call.wav")
     monkeypatch.chdir(tmp_path)
-    for example in re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text("utf-8"), re.S):
+    for example in re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text("utf-8"), re.S
+    ):
         exec(example, {})
     assert '"type":"utterance"' in capsys.readouterr().out
     assert load_model("full.joblib").emotions == ("anger", "neutral")
@@ -44,11 +48,27 @@ def test_the_python_examples_run(corpus, call, tmp_path, monkeypatch, capsys):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
-        headings = re.findall(r"^#+ (.*)", (page.parent / (target or page.name)).read_text("utf-8"), re.M)
+        headings = re.findall(
+            r"^#+ (.*)", (page.parent / (target or page.name)).read_text("utf-8"), re.M
+        )
         assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings]
 
 
-@pytest.mark.parametrize("command", ["listen", "tail", "report", "demo", "devices", "test-alert", "train", "evaluate", "inspect", "record"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        "listen",
+        "tail",
+        "report",
+        "demo",
+        "devices",
+        "test-alert",
+        "train",
+        "evaluate",
+        "inspect",
+        "record",
+    ],
+)
 def test_each_command_has_an_example(command):
     assert f"Example: streamemo {command}" in run(command, "--help").stdout
 
@@ -58,5 +78,9 @@ def test_imports_point_one_way():
     for path in (ROOT / "streamemo").rglob("*.py"):
         own = path.relative_to(ROOT / "streamemo").parts[0].removesuffix(".py")
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("streamemo.") and own in rank:
+            if (
+                isinstance(node, ast.ImportFrom)
+                and node.module.startswith("streamemo.")
+                and own in rank
+            ):
                 assert rank[node.module.split(".")[1]] <= rank[own], (path, node.module)

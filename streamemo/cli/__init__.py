@@ -11,6 +11,8 @@ def main() -> None:
     from streamemo.cli.app import app
     from streamemo.cli.options import say
 
+    if sys.stdout is None:
+        sys.exit("streamemo: standard output is closed; send it to the null device instead")
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")

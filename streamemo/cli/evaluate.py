@@ -8,7 +8,7 @@ import typer
 from streamemo.cli import learning
 from streamemo.cli.options import EncoderFolder, option, say, split_commas
 from streamemo.errors import StreamemoError, import_extra
-from streamemo.files import check_writable, write_whole
+from streamemo.files import write_whole
 from streamemo.text import printable
 
 if TYPE_CHECKING:
@@ -62,16 +62,19 @@ def evaluate(
 
     if (model is None) == (method is None):
         raise StreamemoError("give either --model to score, or --method to cross-validate")
-    for_method = {"folds": folds, "features": features, "rate": rate, "augment": augment}
-    for_method |= {"confusion": confusion}
+    for_method: dict[str, object] = {
+        "folds": folds,
+        "features": features,
+        "rate": rate,
+        "augment": augment,
+    }
+    for_method |= {"confusion": confusion, "ga": ga, "svm": svm, "seed": seed}
     if model and (stray := [name for name, value in for_method.items() if value is not None]):
         raise StreamemoError(f"--{stray[0]} goes with --method; a saved model has its own settings")
     if report:
         import_extra("matplotlib", "plots", "--report")
     clips = load_corpus(*corpora, emotions=split_commas(emotions))
-    inputs = [*corpora, *(corpus / "manifest.csv" for corpus in corpora), Path(model or ".")]
-    for path in filter(None, (report, predictions)):
-        check_writable(path, not_over=inputs)
+    learning.check_outputs([report, predictions], corpora, clips, model)
     n_jobs = workers or -1
     with on_cluster(cluster), progress_bars() as progress:
         if method:

@@ -9,6 +9,7 @@ import typer
 
 from streamemo.cli.options import option, say, split_commas
 from streamemo.errors import StreamemoError
+from streamemo.files import check_writable
 
 if TYPE_CHECKING:
     from streamemo.training.clips import Clip
@@ -129,6 +130,25 @@ def make_settings(
     )
     say("settings: " + " ".join(f"{name}={value}" for name, value in settings.describe().items()))
     return settings
+
+
+def check_outputs(
+    outputs: list[Path | None],
+    corpora: list[Path],
+    clips: Sequence["Clip"],
+    model: str | None = None,
+) -> None:
+    """Before the slow work: each output can be written, and is none of the inputs."""
+    manifests = [
+        path
+        for corpus in corpora
+        if corpus.is_dir()
+        for path in corpus.glob("*.[cC][sS][vV]")
+        if path.stem.lower() == "manifest"
+    ]
+    inputs = [*corpora, *manifests, *(clip.path for clip in clips), Path(model or ".")]
+    for path in filter(None, outputs):
+        check_writable(path, not_over=inputs)
 
 
 def list_skipped(clips: Sequence["Clip"], skipped: Mapping[int, str]) -> None:

@@ -29,7 +29,10 @@ def report(
     from streamemo.sinks.report import Report
 
     check_writable(output, not_over=[Path(log)])
-    calls = Report(_parse_day(day) if day else None)
+    try:
+        calls = Report(_parse_day(day) if day else None)
+    except (ValueError, OverflowError):
+        raise StreamemoError(f"--day takes today, yesterday or YYYY-MM-DD, not {day!r}") from None
     for batch in read_events(log, follow=False, warn=say):
         calls.add(event for _, event in batch)
     write_whole(output, calls.to_html(), private=True)
@@ -38,7 +41,4 @@ def report(
 
 def _parse_day(text: str) -> date:
     days_ago = {"today": 0, "yesterday": 1}.get(text.lower())
-    try:
-        return date.fromisoformat(text) if days_ago is None else date.today() - timedelta(days_ago)
-    except ValueError:
-        raise StreamemoError(f"--day takes today, yesterday or YYYY-MM-DD, not {text!r}") from None
+    return date.fromisoformat(text) if days_ago is None else date.today() - timedelta(days_ago)

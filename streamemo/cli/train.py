@@ -7,7 +7,6 @@ from streamemo.cli import learning
 from streamemo.cli.learning import TREE
 from streamemo.cli.options import EncoderFolder, option, say, split_commas
 from streamemo.errors import StreamemoError
-from streamemo.files import check_writable
 
 
 def train(
@@ -50,8 +49,8 @@ def train(
 
     if method.lower() not in ("ga", "ward"):
         raise StreamemoError(f"--method takes ga or ward, not {method!r}")
-    check_writable(output, not_over=corpora)
     clips = load_corpus(*corpora, emotions=split_commas(emotions))
+    learning.check_outputs([output], corpora, clips)
     settings = learning.make_settings(
         method,
         features,

@@ -15,7 +15,6 @@ from streamemo.sources.options import AGENT
 
 AGENT_NOTE = "not analysed: EU law prohibits inferring employees' emotions (see --analyse-agents)"
 LONGEST_BURST_S = 1.0  # a sender that runs further ahead than this is not trusted to stay so
-METER_S = 0.1
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,6 @@ class Worker:
         self._analysis = analysis
         self._streams: dict[int, _Stream] = {}
         self._shedder = Shedder()
-        self._metered_s = 0.0
 
     def process(self, batch: Batch) -> Results:
         events: list[tuple[int, Event]] = []
@@ -74,10 +72,7 @@ class Worker:
                 stream.pause_at_s = float("inf")
                 events += [(number, event) for event in stream.monitor.pause()]
         events.sort(key=lambda pair: not isinstance(pair[1], StreamStart))  # a call's legs together
-        meters = {}
-        if batch.now_s - self._metered_s >= METER_S:
-            self._metered_s = batch.now_s
-            meters = {number: stream.meter() for number, stream in self._streams.items()}
+        meters = {number: stream.meter() for number, stream in self._streams.items()}
         return Results(events, meters, len(self._shedder.shed))
 
     def close(self) -> None:

@@ -68,6 +68,7 @@ class WebhookSink:
     def __init__(self, url: str, notify: Notify) -> None:
         check_url(url)
         self._url, self._notify = url, notify
+        self._n_posted = 0
         self._closing = threading.Event()
         self._outbox = Outbox(self._post_all, MOST_WAITING)
 
@@ -78,14 +79,19 @@ class WebhookSink:
 
     def close(self) -> None:
         self._closing.set()
-        if not self._outbox.close(CLOSE_S):
-            self._failed("some alerts were not posted before the end: the webhook is too slow")
+        n_posted = None
+        while n_posted != self._n_posted:  # for as long as alerts are getting through
+            n_posted = self._n_posted
+            if self._outbox.close(CLOSE_S):
+                return
+        self._failed("some alerts were not posted before the end: the webhook is not answering")
 
     def _post_all(self, alerts: list[Alert]) -> None:
         for alert in alerts:
             for wait_s in (*RETRY_AFTER_S, None):
                 try:
                     post_alert(self._url, alert)
+                    self._n_posted += 1
                     break
                 except SinkError as error:
                     if wait_s is None or isinstance(error, _Refused):

@@ -8,8 +8,8 @@ from streamemo.sources.endpoint import Endpoint, allow_many_sockets
 from streamemo.sources.frames import Source
 from streamemo.sources.options import FeedOptions
 from streamemo.sources.pipe import PipeSource
+from streamemo.sources.wav import CAPTURE_MAGIC
 
-_PCAP_MAGIC = (b"\xa1\xb2\xc3\xd4", b"\xa1\xb2\x3c\x4d", b"\x0a\x0d\x0d\x0a")
 _URL_PARAMETERS = ("format", "rate", "channels", "role", "roles", "call")
 
 
@@ -34,7 +34,7 @@ def open_path(path: Path, options: FeedOptions) -> Source:
             magic = file.read(4)
     except OSError:
         return PipeSource(path, options)
-    if magic in _PCAP_MAGIC or magic[::-1] in _PCAP_MAGIC:
+    if magic in CAPTURE_MAGIC:
         from streamemo.sources.rtp.capture import CaptureSource
 
         return CaptureSource(path, options, str(path))

@@ -15,6 +15,10 @@ CALLER, AGENT, MIXED = "caller", "agent", "mixed"
 _ROLES = {CALLER: CALLER, "customer": CALLER, AGENT: AGENT, MIXED: MIXED}
 
 
+class UnknownRole(SourceError):
+    """Such a stream is not analysed, since it may be an agent's."""
+
+
 @dataclass(frozen=True)
 class FeedOptions:
     codec: str | None = None
@@ -69,7 +73,7 @@ def parse_roles(text: str) -> tuple[str, ...]:
     try:
         return tuple(_ROLES[word] for word in text.lower().replace(",", " ").split())
     except KeyError as error:
-        raise SourceError(f"unknown role {error}: use {CALLER}, {AGENT} or {MIXED}") from None
+        raise UnknownRole(f"unknown role {error}: use {CALLER}, {AGENT} or {MIXED}") from None
 
 
 def _lower_keys(parameters: Mapping[str, object]) -> dict[str, str]:

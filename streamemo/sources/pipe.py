@@ -1,6 +1,5 @@
 """Standard input, named pipes, and files of raw audio."""
 
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Event
@@ -38,10 +37,12 @@ class PipeSource:
         size = PACED_READ_BYTES if self.options.realtime else READ_BYTES
         emit = paced(emit, stop) if self.options.realtime else emit
         # Unbuffered, so that a read returns whatever has come.
-        with open(self.path or sys.stdin.fileno(), "rb", 0, closefd=bool(self.path)) as pipe:
+        with open(self.path or 0, "rb", 0, closefd=bool(self.path)) as pipe:
             while data := pipe.read(size):
-                parser.feed(data)
-                emit(drain(frames))
+                try:
+                    parser.feed(data)
+                finally:  # what came before a fault is still good
+                    emit(drain(frames))
                 if stop.is_set():
                     return
         parser.close()

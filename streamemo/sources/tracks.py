@@ -40,7 +40,8 @@ class Tracks:
         call = call[:LONGEST_CALL_ID] if call else name if n_channels > 1 else None
         for index, stream in enumerate(self.streams):
             role = roles[index] if index < len(roles) else None
-            label = name if n_channels == 1 else f"{name}:{role or index + 1}"
+            is_unique = role and roles.count(role) == 1
+            label = name if n_channels == 1 else f"{name}:{role if is_unique else index + 1}"
             out.append(Open(stream, label, source, audio_format, call, role, patience_s))
 
     def audio(self, data: bytes) -> None:

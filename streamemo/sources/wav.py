@@ -11,7 +11,15 @@ from streamemo.sources.options import FeedOptions
 from streamemo.sources.tracks import Tracks
 
 MAGIC = (b"RIFF", b"RF64")
-OTHER_FORMATS = {b"fLaC": "FLAC", b"OggS": "Ogg", b"ID3": "MP3", b"FORM": "AIFF", b".snd": "AU"}
+CAPTURE_MAGIC: tuple[bytes, ...] = (b"\xa1\xb2\xc3\xd4", b"\xa1\xb2\x3c\x4d", b"\x0a\x0d\x0d\x0a")
+CAPTURE_MAGIC += tuple(magic[::-1] for magic in CAPTURE_MAGIC)
+OTHER_FORMATS = dict.fromkeys(CAPTURE_MAGIC, "a capture") | {
+    b"fLaC": "FLAC",
+    b"OggS": "Ogg",
+    b"ID3": "MP3",
+    b"FORM": "AIFF",
+    b".snd": "AU",
+}
 # Writers that cannot seek back put 0 or a size this large; both mean "read to the end".
 UNKNOWN_SIZE = 0x7FFF0000
 LARGEST_FORMAT_CHUNK = 1024
@@ -72,6 +80,7 @@ class WavParser:
         return True
 
     def _chunk(self) -> bool:
+        self._refuse_other_formats()
         kind, size = struct.unpack_from("<4sI", self._buffer)
         if self._buffer[0] == 0:  # pads a chunk of odd size; some writers leave it out
             self._take(1)
@@ -94,10 +103,13 @@ class WavParser:
             raise SourceError("the WAV header is damaged")
         return True
 
-    def _start_raw(self) -> None:
+    def _refuse_other_formats(self) -> None:
         for magic, kind in OTHER_FORMATS.items():
-            if self._buffer.startswith(magic):
-                raise SourceError(f"{kind} cannot be piped: name the file, or convert it to WAV")
+            if self._buffer.startswith(magic) and not self._buffer.startswith(b"ID3 "):  # a WAV tag
+                raise SourceError(f"{kind} cannot be piped: name the file instead")
+
+    def _start_raw(self) -> None:
+        self._refuse_other_formats()
         self._start(self._options.raw_format(), self._options.n_channels, math.inf)
 
     def _start(self, audio_format: Format, n_channels: int, size: float) -> None:

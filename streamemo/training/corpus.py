@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from streamemo.errors import CorpusError
+from streamemo.events import EMOTIONS
 from streamemo.labels import canonical_label
 from streamemo.training.clips import Clip
 from streamemo.training.manifest import read_manifest
@@ -110,7 +111,10 @@ def _scan(folder: Path) -> Iterator[Clip]:
     for path in files:
         parts = path.relative_to(folder).parts
         if public := _public_name(path):
-            yield Clip(path, public[2], public[1], str(folder))
+            filed_as = canonical_label(parts[0])
+            yield Clip(
+                path, filed_as if filed_as in EMOTIONS else public[2], public[1], str(folder)
+            )
         elif len(parts) > 1:
             speaker = parts[1] if len(parts) > 2 else ""
             yield Clip(path, canonical_label(parts[0]), speaker, str(folder))

@@ -100,6 +100,9 @@ def evaluate_method(
             f"the fold column puts {count(n_split, 'speaker')} in both training and test, so the "
             "scores hold for those voices only: use --folds N"
         )
+    for emotion in sorted({clip.emotion for clip in clips} - {""}):
+        if len({n for clip, n in zip(clips, numbers, strict=True) if clip.emotion == emotion}) == 1:
+            warnings.append(f"all the {emotion} clips are in one fold, so it can never be learnt")
     examples = extract_for_training(clips, settings, n_jobs, progress)
     predictions = cross_validate(examples, settings, numbers, n_jobs, progress)
     subject = f"the {settings.method} method on {settings.features.name} features"

@@ -53,7 +53,8 @@ def _rows(path: Path, text: str) -> list[tuple[int, dict[str, str]]]:
                 continue
             columns, rows = _columns(header), []
             for cells in reader:
-                if not "".join(cells).strip() or cells[0].startswith("#") or _columns(cells):
+                is_comment = cells and cells[0].startswith("#") and not "".join(cells[1:]).strip()
+                if not "".join(cells).strip() or is_comment or _columns(cells):
                     continue
                 if "".join(cells[len(header) :]).strip():
                     raise csv.Error(

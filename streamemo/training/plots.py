@@ -1,6 +1,7 @@
 """The evaluation's figures, as SVG. Labels are drawn as outlines, never parsed as markup."""
 
 import io
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -26,7 +27,8 @@ def new_axes(width: float = 5.6, height: float = 4.2) -> Any:
 
 def to_svg(axes: Any) -> bytes:
     buffer = io.BytesIO()
-    axes.figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
+    with warnings.catch_warnings(action="ignore"):  # about glyphs and room for long labels
+        axes.figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
     return buffer.getvalue()
 
 
@@ -59,7 +61,8 @@ def plot_tree(tree: Tree) -> bytes:
 def plot_dendrogram(model: Model, clustering: Clustering) -> bytes:
     axes = new_axes()
     labels = [_plain(emotion) for emotion in model.emotions]
-    hierarchy.dendrogram(np.array(clustering.linkage), labels=labels, ax=axes, leaf_font_size=9)
+    with warnings.catch_warnings(action="ignore"):  # about the empty axis of a zero distance
+        hierarchy.dendrogram(np.array(clustering.linkage), labels=labels, ax=axes, leaf_font_size=9)
     axes.set(ylabel="Ward distance", title=f"Dendrogram of the {clustering.chosen} confusions")
     return to_svg(axes)
 
@@ -106,4 +109,6 @@ def plot_reliability(scores: Scores) -> bytes:
 
 
 def _plain(label: str) -> str:
-    return printable(label).replace("$", r"\$")  # between dollars, matplotlib would read TeX
+    return printable(label if len(label) <= 20 else label[:19] + "…").replace(
+        "$", r"\$"
+    )  # between dollars, matplotlib would read TeX

@@ -88,6 +88,18 @@ def test_a_raw_file_is_read_as_stated_and_never_guessed(speech, expected, tmp_pa
     assert "--format" in refusal(*CLASSIC, tmp_path / name)
 
 
+def test_audio_piped_before_something_unreadable_is_kept(call):
+    done = run(
+        *CLASSIC,
+        stdin=call.read_bytes()[:40]
+        + (32000).to_bytes(4, "little")
+        + call.read_bytes()[44:32044]
+        + DEMO.read_bytes()[:999],
+    )
+    assert "Ogg cannot be piped" in done.stderr
+    assert of_type(parse(done.stdout), "stream_end")[0]["duration"] == 2
+
+
 def test_a_file_at_another_rate(speech, expected, tmp_path):
     soundfile.write(tmp_path / "a.flac", soxr.resample(speech, RATE, 44100), 44100)
     assert [u[1] for u in heard(listen(tmp_path / "a.flac"))] == pytest.approx(

@@ -41,6 +41,13 @@ def test_a_trained_tree_listens_and_tells_how_it_was_made(tree, corpus):
     assert corpus.name.encode() not in tree.read_bytes()
 
 
+def test_an_output_never_replaces_an_input(corpus, tmp_path):
+    shutil.copytree(corpus, tmp_path / "c")
+    (tmp_path / "c/list.csv").rename(tmp_path / "c/manifest.csv")
+    for name in ("manifest.csv", "anger/s0/0.wav"):
+        assert "also an input" in refusal("train", tmp_path / "c", "-o", tmp_path / "c" / name)
+
+
 def test_scoring_on_the_training_speakers_warns(tree, corpus):
     done = run("evaluate", corpus / "list.csv", "--model", tree, "--json")
     assert "trained on 6 of these 6" in done.stderr

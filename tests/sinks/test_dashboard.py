@@ -95,6 +95,14 @@ def tmux(tmp_path):
 
 
 @posix_only
+def test_a_short_file_leaves_its_result_on_the_terminal(tmux, call, tmp_path):
+    listen = shlex.join([*COMMAND, "listen", str(call), "--model", "classic", "--no-log"])
+    tmux("new-session", "-d", "-x", "80", "-y", "24", f"{listen}; echo done; sleep 60")
+    wait_until(lambda: "done" in tmux("capture-pane", "-p"))
+    assert "1 ended" in tmux("capture-pane", "-p")
+
+
+@posix_only
 def test_on_a_terminal_with_audio_on_standard_input(tmux, call, tmp_path):
     listen = shlex.join([*COMMAND, "listen", "--model", "classic", "--realtime"])
     script = (

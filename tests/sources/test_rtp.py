@@ -119,6 +119,13 @@ def test_encrypted_audio_gives_one_notice_and_next_to_no_samples(payload_type, s
     assert len(audio_of(frames)) <= 3 * size
 
 
+def test_stalled_timestamps_are_not_encryption_and_clear_audio_is_taken_up_again():
+    stalled = [rtp(40 + n, 6400, AUDIO[:160]) for n in range(5)]
+    assert notes_of(receive(PACKETS + stalled + rtp_stream(AUDIO, 45, 6560))) == []
+    encrypted = [rtp(n, 160 * n, bytes(170)) for n in range(40)]
+    assert audio_of(receive(encrypted + rtp_stream(AUDIO * 2, 40, 6400))).endswith(AUDIO)
+
+
 def test_stereo_l16_is_two_streams_with_their_roles():
     packets = [rtp(n, 40 * n, b"LLRR" * 40, payload_type=10) for n in range(10)]
     frames = receive(packets, roles=("caller", "agent"))

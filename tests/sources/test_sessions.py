@@ -152,11 +152,23 @@ def test_each_dialect_is_known_by_its_greeting(greeting, path, streams):
 
 @pytest.mark.parametrize(
     "greeting",
-    ["hello", "MEDIA_START format:speex", {"sampleRate": 1}, {"sampleRate": 8000, "role": "boss"}],
+    ["hello", "MEDIA_START format:speex", {"callSid": "j", "sampleRate": 1}, {"sampleRate": 8000}],
 )
-def test_audio_of_unknown_format_or_role_is_not_guessed_and_the_call_stays_up(greeting):
+def test_audio_of_unknown_format_is_not_guessed_and_the_call_stays_up(greeting):
     frames, _, call = websocket(greeting, b"abcd", b"abcd")
     assert (notes_of(frames), len(frames), call.finished) == (["unknown_format"], 1, False)
+
+
+def test_freeswitch_metadata_does_not_override_the_url():
+    frames, _, _ = websocket(
+        {"uuid": "f", "sampleRate": 8000}, b"abcd", path="/?rate=8000&channels=2"
+    )
+    assert opened(frames) == [("f", None, "s16le", 8000)] * 2
+
+
+def test_a_stream_of_an_unknown_role_is_not_analysed():
+    frames, _, _ = websocket({"role": "supervisor"}, b"abcd", path="/?rate=8000")
+    assert (notes_of(frames), len(frames)) == (["unknown_role"], 1)
 
 
 def test_a_malformed_message_is_skipped_with_one_notice():

@@ -29,7 +29,8 @@ def touch(folder, *names):
         "Our clips, March\n\n" + CLEAN.replace("\n", "\n,,,,\n\n"),
         " Emotion , File Name,Speaker ID,Start (s),END,notes\n"
         'ANG, a\\1.wav,Ann,0:01.5,1:02,"x, y"\nJoy,b.wav,7.0\n',
-        CLEAN + CLEAN,
+        CLEAN + CLEAN + "# the end\n",
+        "ticket," + CLEAN.replace("\n", "\n#12,", 2),
     ],
 )
 def test_a_manifest_as_people_save_it(tmp_path, text):
@@ -69,6 +70,10 @@ def test_public_corpora_under_their_own_names(tmp_path):
         tmp_path, "1001_DFA_DIS_XX.wav", "Actor_12/03-01-06-01-02-01-12.wav", "wav/03a01Wa.wav"
     )
     assert found == [("disgust", "1001"), ("fear", "12"), ("anger", "03")]
+
+
+def test_a_clip_moved_to_another_emotions_folder_is_relabelled(tmp_path):
+    assert touch(tmp_path, "neutral/03a01Wa.wav") == [("neutral", "03")]
 
 
 def test_the_same_speaker_id_in_two_corpora_is_two_people(tmp_path):

@@ -68,7 +68,7 @@ class Dashboard:
                             if key == "quit":
                                 quit()
                             self.press(key)
-                if self._rows:
+                if self.floor.recent:
                     console.print(self.render(console.width, console.height - 2, final=True))
             except OSError:  # the terminal has gone
                 quit()

@@ -72,7 +72,7 @@ def draw(
     columns = _Columns(width, names)
     lines = [_totals(floor, rows, top, n_rows), columns.heading()]
     lines += [columns.row(row, row is chosen) for row in rows[top : top + n_rows]]
-    lines += detail if rows else [Text("  Waiting for audio…", "dim"), *detail]
+    lines += detail if rows else [Text("  No streams yet", "dim")]
     lines.append(_rule("Recent", width))
     for event in list(floor.recent)[-max(n_free - n_rows, 1) :]:
         name = _fit(who(event), min(columns.name, cell_len(who(event))))

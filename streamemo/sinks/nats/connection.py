@@ -35,8 +35,7 @@ class Server:
         self._options: dict[str, Any] = {
             option: os.environ.get(f"NATS_{name}") or None for option, name in variables.items()
         }
-        self._needs_tls = parts.scheme == "tls" or bool(os.environ.get("NATS_CA"))
-        if self._needs_tls:
+        if parts.scheme == "tls" or os.environ.get("NATS_CA"):
             self._options["tls"] = _tls_context()
 
     async def connect(self) -> Any:
@@ -59,6 +58,10 @@ class Server:
             )
         except self.nats.errors.NoServersError as error:
             raise (failures[-1] if failures else error) from None
+        except self.errors:
+            raise
+        except Exception as error:  # nkeys has errors of its own, for a file that is not a key
+            raise self.nats.errors.Error(f"bad credentials, {type(error).__name__}") from error
 
 
 def explain(error: BaseException) -> str:

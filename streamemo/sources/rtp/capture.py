@@ -60,6 +60,8 @@ class CaptureSource:
         flush()
         if unwrap.n_cut_short:
             problem = f"{unwrap.n_cut_short:,} of its packets are cut short; capture with -s 0"
+            if unwrap.n_cut_short == 1:
+                problem = "the file is cut off in the middle of a packet"
             kind = "audio_dropped" if explained else "no_audio"
             emit([Note(NO_STREAM, kind, f"{self.name}: {problem}")])
         elif not explained and not stop.is_set():

@@ -17,7 +17,7 @@ LONGEST_JUMP_S = 60.0
 ROUNDING_TICKS = 2
 # SRTP appends a tag, so its payloads overrun their timestamps. Each overrun scores 2 and each
 # fit -1, which also catches encrypted Opus, whose stated lengths are random.
-ENCRYPTED_SCORE = 6
+ENCRYPTED_SCORE, HIGHEST_SCORE = 6, 30  # it is clear again when the score is back at 0
 
 
 @dataclass(frozen=True)
@@ -40,13 +40,13 @@ class Flow:
         self.last_heard_s = 0.0
         self._out, self._name, self._source, self._patience_s = out, name, source, patience_s
         self._payload: Payload | None = None
-        self._next_timestamp = 0
+        self._next_timestamp = self._last_timestamp = self._last_ticks = 0
         self._last_arrived_s = 0.0
         self._last_duration_s = 0.0
         self._n_missing = 0
         self._n_undecoded: Counter[int] = Counter()
         self._overrun_score = 0
-        self._encrypted = False
+        self._encrypted = self._said_encrypted = False
 
     def close(self, reason: str) -> None:
         self.reorderer.flush()
@@ -63,27 +63,27 @@ class Flow:
             return
         if payload is not self._payload or self.tracks is None:
             self.tracks = self._switch(packet, payload, payload.format)
+        overran = False
         if packet.timestamp != self._next_timestamp or self._n_missing:
+            step = distance(packet.timestamp, self._last_timestamp, 32)
+            overran = 0 < step < self._last_ticks - ROUNDING_TICKS
             self._bridge(packet, self.tracks, payload.clock_hz)
-        elif self._overrun_score:
-            self._overrun_score -= 1
 
         data, audio_format = packet.payload, payload.format
         n_samples = audio_format.n_samples(data) // payload.n_channels
         n_bytes = FRAME_SIZES.get(audio_format.codec, (1, 0))[0] * payload.n_channels
         if extra := len(data) % n_bytes:
             data = data[:-extra]
-            if (audio_format.codec, extra) != ("g729", 2):  # that is its silence frame
-                self._overrun_score += 3
-        if self._overrun_score >= ENCRYPTED_SCORE or self.media.encrypted:
-            self._found_encrypted()
-        if self._encrypted:
-            n_samples = 0  # so the next timestamp makes all of this packet a gap
-        elif n_samples:
+            overran |= (audio_format.codec, extra) != ("g729", 2)  # that is its silence frame
+        if overran or self._overrun_score or self.media.encrypted:
+            self._judge_encryption(overran)
+        if n_samples and not self._encrypted:
             self.tracks.audio(data)
             self._last_duration_s = n_samples / audio_format.sample_rate
-        n_ticks = n_samples * payload.clock_hz // audio_format.sample_rate
-        self._next_timestamp = packet.timestamp + n_ticks & 0xFFFFFFFF
+        self._last_timestamp = packet.timestamp
+        self._last_ticks = n_samples * payload.clock_hz // audio_format.sample_rate
+        n_heard = 0 if self._encrypted else self._last_ticks  # the rest becomes a gap
+        self._next_timestamp = packet.timestamp + n_heard & 0xFFFFFFFF
         self._last_arrived_s = packet.arrived_s
 
     def _switch(self, packet: Packet, payload: Payload, audio_format: Format) -> Tracks:
@@ -120,8 +120,6 @@ class Flow:
             gap_s = max(waited_s - self._last_duration_s, 0.0)
         elif abs(n_ticks) <= ROUNDING_TICKS:
             gap_s = 0.0
-        if n_ticks < -ROUNDING_TICKS and not self._n_missing:
-            self._overrun_score += 2
         lost_s = min(max(gap_s, 0.0), self._n_missing * self._last_duration_s)
         if self._n_missing:
             tracks.gap(lost_s, lost=True, n_packets=self._n_missing)
@@ -149,9 +147,12 @@ class Flow:
                 problem = missing_extra(payload.format.codec) or ""
             self._note("unknown_payload", f"payload type {number} is not decoded: {problem}")
 
-    def _found_encrypted(self) -> None:
-        if not self._encrypted:
-            self._encrypted = True
+    def _judge_encryption(self, overran: bool) -> None:
+        score = min(self._overrun_score + (2 if overran else -1), HIGHEST_SCORE)
+        self._overrun_score = HIGHEST_SCORE if self.media.encrypted else score
+        self._encrypted = self._overrun_score >= (1 if self._encrypted else ENCRYPTED_SCORE)
+        if self._encrypted and not self._said_encrypted:
+            self._said_encrypted = True
             self._note(
                 "encrypted",
                 "the audio is encrypted (SRTP), or its payload type is mapped to the wrong codec; "

@@ -37,7 +37,9 @@ class AudioSocketSession:
         if kind in self._formats:
             call.track(self._formats[kind], 1, call.options.roles).audio(payload)
         elif kind == CALL_ID and len(payload) == 16:
-            call.options = replace(call.options, call=str(uuid.UUID(bytes=payload)))
+            call.options = replace(
+                call.options, call=call.options.call or str(uuid.UUID(bytes=payload))
+            )
             call.admitted = True
         elif kind == HANG_UP:
             call.finish("hangup")

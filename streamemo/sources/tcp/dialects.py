@@ -8,12 +8,13 @@ import msgspec
 from streamemo.audio.codecs import missing_extra
 from streamemo.audio.formats import COMPRESSED_RATES, Format
 from streamemo.errors import SourceError
-from streamemo.sources.options import MIXED
+from streamemo.sources.options import MIXED, UnknownRole
 from streamemo.sources.tcp.session import Call
 
 TWILIO_TRACKS = ("inbound", "outbound")  # in the order that `--roles` names them
 TWILIO_JITTER_S = 0.1
 LONGEST_CALL_S = 86_400
+_JAMBONZ_CHANNELS: dict[object, int] = {"mono": 1, "mixed": 1, "stereo": 2}
 _TWILIO_CODECS = {"audio/x-mulaw": "mulaw", "audio/x-alaw": "alaw"}
 _ASTERISK_FORMATS = {
     **{"ulaw": Format("mulaw", 8000), "alaw": Format("alaw", 8000)},
@@ -57,7 +58,8 @@ class MediaMessages:
                 self._binary(data)
         except SourceError as error:
             self._unusable = True
-            self._call.note("unknown_format", f"{error}; its audio is not analysed")
+            kind = "unknown_role" if isinstance(error, UnknownRole) else "unknown_format"
+            self._call.note(kind, f"{error}; its audio is not analysed")
         except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError):
             if not self._warned:
                 self._warned = True
@@ -92,7 +94,7 @@ class MediaMessages:
             self._start_twilio(message["start"])
         elif event == "MEDIA_START":
             self._start_asterisk(message)
-        elif "sampleRate" in message:
+        elif "sampleRate" in message and ("callSid" in message or "mixType" in message):
             self._start_jambonz(message)
         elif event is None:
             self._identify(message.get("uuid"), message)
@@ -103,6 +105,7 @@ class MediaMessages:
         if encoding not in _TWILIO_CODECS:
             raise SourceError(f"the encoding {str(encoding)[:40]!r} is not supported")
         self._identify(start.get("callSid"), start.get("customParameters"))
+        # One role for one track names that track, whichever it is.
         roles, only = self._call.options.roles, start.get("tracks")
         if len(roles) == 1 and only == ["outbound"]:
             self._call.options = replace(self._call.options, roles=roles * 2)
@@ -136,7 +139,9 @@ class MediaMessages:
         )
         if start.get("mixType") == "mixed":
             self._call.options = replace(self._call.options, roles=(MIXED,))
-        self._n_channels = 2 if start.get("mixType") == "stereo" else 1
+        self._n_channels = _JAMBONZ_CHANNELS.get(
+            start.get("mixType"), self._call.options.n_channels
+        )
         self._format = Format("s16le", int(start["sampleRate"]))
 
     def _start_asterisk(self, start: dict[str, Any]) -> None:
