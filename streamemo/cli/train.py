@@ -30,7 +30,7 @@ def train(
             TREE,
             metavar="SHARE",
             help="How much of the speech to expect to be neutral.",
-            show_default="0.5",
+            show_default="0.55",
         ),
     ] = None,
     seed: learning.Seed = None,

@@ -18,11 +18,14 @@ class Projection:
     centre: np.ndarray
     scale: np.ndarray
     basis: np.ndarray | None = None  # (n_inputs, n_features)
+    gains: np.ndarray | None = None  # by relevance, where the features stay apart
 
     def __call__(self, features: Floats) -> Floats:
         standard: Floats = (features - self.centre).astype(np.float32, copy=False)
         standard /= self.scale
         standard.clip(-FURTHEST, FURTHEST, out=standard)
+        if self.gains is not None:
+            standard *= self.gains
         return standard if self.basis is None else standard @ self._basis.T
 
     @cached_property

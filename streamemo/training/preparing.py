@@ -1,7 +1,7 @@
 """From utterance features to the rows that trees are fitted on."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,13 +18,19 @@ from streamemo.training.baselines import (
 )
 from streamemo.training.extraction import Examples
 from streamemo.training.folds import balanced
-from streamemo.training.projecting import fit_projection, followed_by, project, relevant_axes
+from streamemo.training.projecting import (
+    fit_projection,
+    followed_by,
+    project,
+    relevant_axes,
+    relevant_gains,
+)
 from streamemo.training.svm import Rows
 
 MOST_RAW_INPUTS = 1000  # wider features are projected first
 N_COMPONENTS, N_INPUTS = 640, 256
 BORROWED_WEIGHT = 0.4  # of a row whose emotion is borrowed: it is only roughly right
-FEWEST_ROWS_FOR_AXES = 4000  # with fewer, the axes fit the rows so well that calibration suffers
+FEWEST_ROWS_FOR_RELEVANCE = 4000  # with fewer, it fits the rows so well that calibration suffers
 
 
 @dataclass(frozen=True)
@@ -65,11 +71,15 @@ def prepare(examples: Examples, *, baseline: bool, seed: int) -> Prepared:
         )
         inputs, relative = inputs + shifts, None if relative is None else relative + shifts
 
-    if is_wide and len(inputs) >= FEWEST_ROWS_FOR_AXES:
+    if len(inputs) >= FEWEST_ROWS_FOR_RELEVANCE:
         guide, rows = (inputs, slice(None)) if relative is None else (relative, has_baseline)
-        axes = relevant_axes(guide[rows], labels[rows], weights[rows], N_INPUTS, seed)
-        projection, inputs = followed_by(projection, axes), inputs @ axes
-        relative = None if relative is None else relative @ axes
+        if is_wide:
+            axes = relevant_axes(guide[rows], labels[rows], weights[rows], N_INPUTS, seed)
+            projection = followed_by(projection, axes)
+        else:
+            gains = relevant_gains(guide[rows], labels[rows], weights[rows], seed)
+            projection, axes = replace(projection, gains=gains), np.diag(gains)
+        inputs, relative = inputs @ axes, None if relative is None else relative @ axes
 
     def rows_of(matrix: Floats, keep: Bools | slice) -> Rows:
         return Rows(matrix[keep], labels[keep], groups[keep], balanced(labels[keep], weights[keep]))

@@ -47,10 +47,28 @@ def project(projection: Projection, features: Floats) -> Floats:
 
 def relevant_axes(inputs: Floats, labels: Ints, weights: Floats, n_axes: int, seed: int) -> Floats:
     """A matrix that stretches the directions in which the classes' boundaries bend, and drops
-    those in which they do not, so that few support vectors do the work of many.
+    those in which they do not, so that few support vectors do the work of many."""
+    probes, gradients = _gradients(inputs, labels, weights, seed)
+    values, vectors = np.linalg.eigh(sum(np.cov(by_class.T) for by_class in gradients))
+    axes = (vectors * np.maximum(values, 0) ** STRETCH)[:, -n_axes:]
+    scaled: Floats = (axes / np.sqrt((probes @ axes).var(axis=0).mean())).astype(np.float32)
+    return scaled
 
-    This is one step of a recursive feature machine (Radhakrishnan and others 2024): fit a kernel
-    machine, and take the covariance of its gradients.
+
+def relevant_gains(inputs: Floats, labels: Ints, weights: Floats, seed: int) -> Floats:
+    """The same for features that must keep their names: a gain for each."""
+    _, gradients = _gradients(inputs, labels, weights, seed)
+    power = np.sum([np.square(by_class).mean(axis=0) for by_class in gradients], axis=0)
+    gains: Floats = np.sqrt(power / power.mean() + 1e-4).astype(np.float32)
+    return gains
+
+
+def _gradients(
+    inputs: Floats, labels: Ints, weights: Floats, seed: int
+) -> tuple[Floats, list[Floats]]:
+    """Some rows, and each class's gradient there in a quickly fitted kernel machine.
+
+    Rescaling by them is one step of a recursive feature machine (Radhakrishnan and others 2024).
     """
     rng = np.random.default_rng(seed)
     rows = subsample(weights, 2 * MOST_ROWS, rng)
@@ -60,12 +78,7 @@ def relevant_axes(inputs: Floats, labels: Ints, weights: Floats, n_axes: int, se
     design, basis, _ = kernel_design(inputs, support, gamma)
     targets = np.eye(labels.max() + 1, dtype=np.float32)[labels]
     ridge = Ridge(0.5).fit(design @ basis, targets, balanced(labels))
-    probes, spread = inputs[:: max(len(rows) // 5000, 1)], np.zeros((inputs.shape[1],) * 2)
+    probes = inputs[:: max(len(rows) // 5000, 1)]
     kernel = rbf_kernel(probes, support, gamma)
-    for coefficients in ridge.coef_ @ basis.T:
-        pull = kernel * coefficients
-        spread += np.cov((pull @ support - pull.sum(axis=1, keepdims=True) * probes).T)
-    values, vectors = np.linalg.eigh(spread)
-    axes = (vectors * np.maximum(values, 0) ** STRETCH)[:, -n_axes:]
-    scaled: Floats = (axes / np.sqrt((probes @ axes).var(axis=0).mean())).astype(np.float32)
-    return scaled
+    pulls = (kernel * coefficients for coefficients in ridge.coef_ @ basis.T)
+    return probes, [pull @ support - pull.sum(axis=1, keepdims=True) * probes for pull in pulls]

@@ -20,7 +20,7 @@ class Settings:
     augment: int = 2
     baseline: bool = True
     speech_check: bool = True
-    neutral_prior: float = 0.5
+    neutral_prior: float = 0.55
     confusion: str = "worst"
     ga: GaSettings = field(default_factory=GaSettings)
     svm: SvmSettings = field(default_factory=SvmSettings)

@@ -21,6 +21,7 @@ from streamemo.training.svm import fit_tree
 
 FEWEST_CLIPS = 3  # of each emotion: fewer cannot be both learnt from and cross-validated
 MOST_EMOTIONS = 32
+RARE_ON_CALLS = ("disgust", "fear")  # taken to be half as common as the other emotions
 
 
 def train_model(
@@ -124,5 +125,6 @@ def _priors(emotions: tuple[str, ...], neutral: float) -> tuple[float, ...]:
     """Most speech on a call is neutral, whatever its share of the corpus."""
     if NEUTRAL not in emotions:
         return (1 / len(emotions),) * len(emotions)
-    other = round((1 - neutral) / (len(emotions) - 1), 10)
-    return tuple(neutral if emotion == NEUTRAL else other for emotion in emotions)
+    shares = {e: 0.5 if e in RARE_ON_CALLS else 1.0 for e in emotions if e != NEUTRAL}
+    each = (1 - neutral) / sum(shares.values())
+    return tuple(round(shares[e] * each, 10) if e in shares else neutral for e in emotions)

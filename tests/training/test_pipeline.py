@@ -78,7 +78,7 @@ def test_a_model_gets_a_baseline_and_a_speech_check_where_it_can(corpus, default
     assert (bool(model.voices), bool(model.speech_check), model.priors) == (
         True,
         True,
-        (0.25, 0.5, 0.25),
+        (0.225, 0.55, 0.225),
     )
     plain = train_model([clip for clip in clips if clip.emotion != "neutral"], QUICK, n_jobs=1)
     assert (plain.voices, plain.priors) == (None, (0.5, 0.5))
