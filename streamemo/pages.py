@@ -16,9 +16,10 @@ h1 { margin-bottom: .2rem; overflow-wrap: anywhere } h2 { margin-top: 2rem }
 .tiles b { display: block; font-size: 1.5rem }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { text-align: left; padding: .35rem .7rem; border-bottom: 1px solid #e3e6ea;
-  vertical-align: top; overflow-wrap: break-word; max-width: 20rem }
+  vertical-align: top; overflow-wrap: break-word; max-width: 19rem }
+td:last-child { max-width: 28rem }
 .key { display: inline-block; width: .8em; height: .8em; margin: 0 .3em 0 1em }
-svg.timeline { display: block; width: 32rem; max-width: 45vw; height: 20px; background: #f7f8f9 }
+svg.timeline { display: block; width: 28rem; max-width: 40vw; height: 20px; background: #f7f8f9 }
 img { max-width: 100% }
 """
 

@@ -20,7 +20,7 @@ DATA, TREE, WORK = "Clips and features", "The tree", "Work"
 Corpora = Annotated[
     list[Path],
     typer.Argument(
-        metavar="CORPUS...",
+        metavar="CORPUS",
         help="A CSV manifest, a folder of emotion-named folders, or EMO-DB, CREMA-D or RAVDESS.",
     ),
 ]

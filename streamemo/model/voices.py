@@ -8,7 +8,7 @@ from streamemo.arrays import Floats
 from streamemo.model.projection import Projection
 from streamemo.model.tree import Tree
 
-FULL_WEIGHT_S = 1.2  # a shorter utterance says less about its speaker
+FULL_WEIGHT_S = 1.2  # a shorter utterance says less
 # Likeness is a cosine. A remembered utterance counts from none to all as its likeness rises
 # through the first range, and as it comes within the second of the best match.
 UNLIKE, ALIKE = 0.2, 0.4

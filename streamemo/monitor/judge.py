@@ -4,6 +4,7 @@ import numpy as np
 
 from streamemo.events import UNCERTAIN, Alert, Utterance
 from streamemo.model.model import Model
+from streamemo.model.voices import length_weight
 from streamemo.monitor.alerts import AlertRule, AlertWatch
 from streamemo.monitor.baseline import Baseline
 from streamemo.monitor.frontend import Segment
@@ -31,7 +32,8 @@ class Judge:
         evidence = model.classifier.tree.probabilities(inputs)
         if baseline:
             evidence = baseline.judge(features, inputs, evidence, end_s - start_s)
-        chances = evidence[0] * model.priors
+        # A word or two says little, so a short utterance stays nearer to the priors.
+        chances = evidence[0] ** length_weight(np.array(end_s - start_s)) * model.priors
         chances = np.round(chances / chances.sum(), DECIMALS)
         best = int(chances.argmax())
         chances[best] = round(chances[best] + 1 - chances.sum(), DECIMALS)  # so that they sum to 1

@@ -83,7 +83,7 @@ class Report:
         figures = [
             ("calls", f"{len(calls):,}"),
             ("with an alert", f"{sum(map(bool, n_alerts)):,}"),
-            ("alerts", f"{sum(n_alerts):,}"),
+            ("alerts in all", f"{sum(n_alerts):,}"),
             ("of calls", clock(sum(map(_duration_s, calls)))),
             ("of anger", clock(sum(_trouble(call)[1] for call in calls))),
         ]
