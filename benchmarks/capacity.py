@@ -61,7 +61,7 @@ def live_calls(data):
 
 def overload(data):
     """Twice what the machine holds for 30 s, and then a tenth of that."""
-    packets, n_calls, n_staying = call_audio(data), 2500, 250
+    packets, n_calls, n_staying = call_audio(data), 3000, 250
     server = Server("rtp", "--max-streams", 5000)
     sender = Rtp(server.address, packets, n_calls)
     began = time.monotonic()
@@ -73,6 +73,8 @@ def overload(data):
     events = server.stop()
     notices = of_type(events, "notice")
     settled = [e for e in events if began + 15 < e["read_at"] < eased]
+    last_kinds = {Rtp.call_of(n): n["kind"] for n in notices if "stream" in n}
+    n_still_shed = sum(last_kinds.get(call) == "audio_dropped" for call in range(n_staying))
     recovered = [e for e in events if e["read_at"] > eased + 8]
     rows = [
         ["calls offered, and seconds to send 30 s of them", f"{n_calls}, {eased - began:.1f}"],
@@ -88,10 +90,7 @@ def overload(data):
         ["packets lost", sum(end["lost_packets"] for end in of_type(events, "stream_end"))],
         ["kinds of notice", ", ".join(sorted({notice["kind"] for notice in notices}))],
         ["MB", f"{memory:.0f}"],
-        [
-            f"of the {n_staying} that stay, analysed 8 s later",
-            len({e["stream"] for e in of_type(recovered, "utterance")}),
-        ],
+        [f"of the {n_staying} that stay, still shed 15 s later", n_still_shed],
         ["their delay p99, ms", f"{np.percentile(delays_ms(recovered, sender, after), 99):.0f}"],
     ]
     print_table(["", ""], rows)

@@ -42,7 +42,7 @@ from streamemo.training.extraction import clip_groups
 from tests.helpers import pieces, rtp
 
 N_REPEATS = 10  # of the calls, which makes three hours
-N_RUNS = 3
+N_RUNS = 2
 ONE_THREAD = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
 
 

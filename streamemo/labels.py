@@ -15,5 +15,5 @@ _CANONICAL = {word: name for name, words in _SPELLINGS.items() for word in words
 
 def canonical_label(text: str) -> str:
     """`Angry`, `ANG` and `anger` are `anger`. A corpus's own labels are only put in lower case."""
-    label = " ".join(text.lower().split())
+    label = " ".join(text.lower().split()).rstrip(".")
     return _CANONICAL.get(label, label)

@@ -27,9 +27,7 @@ SOURCE_HELP = (
 
 
 def listen(
-    sources: Annotated[
-        list[str] | None, typer.Argument(metavar="SOURCE", help=SOURCE_HELP)
-    ] = None,
+    sources: Annotated[list[str] | None, typer.Argument(metavar="SOURCE", help=SOURCE_HELP)] = None,
     model: ModelName = "default",
     encoder_dir: EncoderFolder = None,
     codec: Annotated[

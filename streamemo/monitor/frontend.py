@@ -62,7 +62,7 @@ class Frontend:
         segments = []
         for at in range(0, len(samples), PIECE_SAMPLES):
             piece = to_float32(samples[at : at + PIECE_SAMPLES])
-            if not np.abs(piece).max() <= LOUDEST:
+            if samples.dtype.kind == "f" and not np.abs(piece).max() <= LOUDEST:
                 valid = np.abs(piece) <= LOUDEST
                 self.n_invalid += len(piece) - int(valid.sum())
                 piece = np.where(valid, piece, 0)

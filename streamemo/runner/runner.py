@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from streamemo.errors import StreamemoError
 from streamemo.events import Event, Notice, StreamEnd
-from streamemo.runner.lane import Lane
+from streamemo.runner.lane import Lane, Processor
 from streamemo.runner.process import WorkerProcess
 from streamemo.runner.router import Router
 from streamemo.runner.worker import Analysis, Meter, Results, Worker
@@ -51,8 +51,10 @@ class Runner:
         self.meters: dict[str, Meter] = {}  # by stream name
         self.run_id = uuid.uuid4().hex[:12]
         self.n_failed_sources = 0
-        start_worker = partial(WorkerProcess if n_workers else Worker, analysis)
-        self.lanes = [Lane(start_worker, self._publish) for _ in range(max(n_workers, 1))]
+        kinds: list[Callable[[Analysis], Processor]] = [WorkerProcess] * max(n_workers, 1)
+        if not n_workers or not any(source.live for source in sources):
+            kinds[0] = Worker  # with no packets to catch, this process can do a share itself
+        self.lanes = [Lane(partial(kind, analysis), self._publish) for kind in kinds]
         self.router = Router(self.lanes, max_streams)
         self._node, self._paced = node, paced
         self._ids = itertools.count(1)

@@ -7,7 +7,8 @@ LATE_S = 0.4
 CALM_S = 0.12
 PATIENCE_S = 1.0  # a shorter spell of lateness is a burst, not overload
 STEP_S = 0.5
-SHED_SHARE, RESUME_SHARE = 0.25, 0.1
+FEWEST_KEPT, MOST_KEPT = 0.25, 0.75  # of the calls at each step: the later it is, the fewer
+RESUME_SHARE = 0.1
 
 
 class Shedder:
@@ -31,7 +32,8 @@ class Shedder:
         resumed: list[int] = []
         if now_s - self._late_since_s >= PATIENCE_S:
             active = sorted(set(live) - self.shed)
-            dropped = active[max(math.floor(len(active) * (1 - SHED_SHARE)), 1) :]
+            kept = min(max(LATE_S / lag_s, FEWEST_KEPT), MOST_KEPT)
+            dropped = active[max(math.floor(len(active) * kept), 1) :]
         elif self.shed and now_s - self._busy_s >= PATIENCE_S:
             resumed = sorted(self.shed)[: math.ceil(len(list(live)) * RESUME_SHARE)]
         if dropped or resumed:

@@ -16,8 +16,8 @@ from streamemo.sources.pacing import STEP_S, paced
 from streamemo.sources.pipe import PipeSource
 from streamemo.sources.tracks import Tracks, drain
 
-BLOCK_S = 1.0  # a damaged file loses the block in which the damage lies
-BLOCKS_AT_ONCE = 30
+BLOCK_S = 2.0  # a damaged file loses the block in which the damage lies
+BLOCKS_AT_ONCE = 16
 NOT_AUDIO = "unknown format: convert it to WAV with ffmpeg or, if it is raw, add --format --rate"
 
 

@@ -172,7 +172,13 @@ def _cache_path(clips: list[Clip], *settings: object) -> Path:
 @cache
 def _code_version() -> bytes:
     """Cached features go stale with any change to the code that makes them."""
-    patterns = ("audio/*.py", "features/**/*.py", "monitor/frontend.py", "training/augment.py")
+    patterns: tuple[str, ...] = (
+        "audio/*.py",
+        "features/**/*.py",
+        "monitor/frontend.py",
+        "training/augment.py",
+    )
+    patterns += ("training/clips.py", "training/extraction.py")
     package = Path(streamemo.__file__).parent
     files = sorted(path for pattern in patterns for path in package.glob(pattern))
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).digest()

@@ -20,7 +20,7 @@ _HEADINGS = {
     "fold": ("fold",),
 }
 _BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-")
-_TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d+\.?\d*|\.\d+)\s*s?", re.ASCII)
+_TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?((?:\d+\.?\d*|\.\d+)(?:[eE][+-]?0?\d)?)\s*s?", re.ASCII)
 
 
 def read_manifest(path: Path) -> list[Clip]:

@@ -115,6 +115,7 @@ def check_enough(clips: Sequence[Clip]) -> None:
 
 
 def voices_warning(clips: Sequence[Clip]) -> str | None:
+    clips = [clip for clip in clips if clip.emotion]
     if all(clip.speaker for clip in clips) and len({clip.voice for clip in clips}) > 1:
         return None
     cause = "there is one speaker" if all(c.speaker for c in clips) else "clips name no speaker"

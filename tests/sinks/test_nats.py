@@ -7,6 +7,7 @@ from streamemo import Notice
 from streamemo.sinks.nats import publisher
 from tests.helpers import (
     Process,
+    certificate,
     free_port,
     heard,
     listen,
@@ -106,13 +107,7 @@ def test_a_node_that_dies_is_reported_and_one_that_leaves_is_not(broker, listene
 
 
 def test_credentials_and_tls(broker, call, tmp_path):
-    cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
-    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run(
-        [program("openssl"), *request.split(), "-out", cert, "-keyout", key],
-        check=True,
-        capture_output=True,
-    )
+    cert, key = certificate(tmp_path)
     broker.start("--user", "u", "--pass", "s3cret", "--tls", "--tlscert", cert, "--tlskey", key)
     url, trust = f"tls://127.0.0.1:{broker.port}", {"NATS_CA": str(cert)}
     local = listen(

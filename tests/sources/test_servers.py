@@ -16,6 +16,7 @@ from tests.helpers import (
     RATE,
     audiosocket,
     bye,
+    certificate,
     free_port,
     heard,
     listen,
@@ -246,13 +247,7 @@ def test_websocket_dialects_give_the_files_utterances(
 
 
 def test_tls_and_a_token_that_is_enforced_on_loopback_and_never_logged(listener, tmp_path):
-    cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
-    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run(
-        [program("openssl"), *request.split(), "-out", cert, "-keyout", key],
-        check=True,
-        capture_output=True,
-    )
+    cert, key = certificate(tmp_path)
     server = listener(
         "wss://:0?rate=8000",
         "--tls-cert",

@@ -25,6 +25,7 @@ def touch(folder, *names):
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
         CLEAN.replace(",", "\t"),
+        CLEAN.replace("1.5", "1.5E+00").replace("anger", "Anger."),
         "sep=;\n" + CLEAN.replace(",", ";").replace("1.5", "1,5"),
         "Our clips, March\n\n" + CLEAN.replace("\n", "\n,,,,\n\n"),
         " Emotion , File Name,Speaker ID,Start (s),END,notes\n"

@@ -25,7 +25,7 @@ from streamemo.text import count
 RETENTION_S = 7 * 86_400
 MOST_WAITING = 200_000  # about 25 minutes of 500 calls, and 100 MB
 WINDOW = 500  # events sent before their acknowledgements are awaited
-POLL_S = 0.1
+POLL_S = 0.25
 CLOSE_S = 8.0
 _ID_HEADER = "Nats-Msg-Id"
 
