@@ -72,7 +72,7 @@ class GATree(TreeClassifier):
         splits: list[Split] = []
         searches: list[Search] = []
         shared = share(rows.inputs)
-        with Parallel(self.n_jobs) as parallel:
+        with Parallel(self.n_jobs, batch_size=1) as parallel:
 
             def solve(trial: Trial, masks: list[Bools]) -> list[Floats]:
                 size = -(-len(masks) // effective_n_jobs(self.n_jobs)) or 1

@@ -93,7 +93,7 @@ def test_ffmpeg_codecs(listener, call, speech, expected, codec, flags):
 def test_gstreamer_across_wrap_around_and_the_timer_closes_the_last_utterance(
     listener, speech, tmp_path
 ):
-    soundfile.write(path := tmp_path / "cut.wav", speech[:24000], RATE)
+    soundfile.write(path := tmp_path / "cut.wav", speech[:19200], RATE)
     server = listener("rtp://:0")
     pipeline = (
         f"filesrc location={path} ! wavparse ! alawenc ! rtppcmapay min-ptime=20000000 "
@@ -101,10 +101,10 @@ def test_gstreamer_across_wrap_around_and_the_timer_closes_the_last_utterance(
         f"! udpsink host=127.0.0.1 port={server.port} bind-address=127.0.0.1"
     )
     subprocess.run([program("gst-launch-1.0"), "-q", *pipeline.split()], check=True)
-    server.wait_for("utterance", end=3.0)
+    server.wait_for("utterance", end=2.4)
     assert of_type(server.events, "stream_end") == []
     end = server.stop()[-1]
-    assert (end["duration"], end["lost_packets"], end["reason"]) == (3.0, 0, "shutdown")
+    assert (end["duration"], end["lost_packets"], end["reason"]) == (2.4, 0, "shutdown")
 
 
 SIPP_SCENARIO = """<?xml version="1.0"?><scenario name="play">
