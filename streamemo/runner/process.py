@@ -13,7 +13,7 @@ import msgspec
 from streamemo.runner.worker import Analysis, Batch, Results, Worker
 
 # Below the receiving process, so that overload is met by the shedding rule and not by lost packets.
-NICENESS = 5
+NICENESS = 2
 SILENT_S = 60.0  # a worker that takes this long over one batch has hung
 
 

@@ -8,7 +8,7 @@ CALM_S = 0.12
 PATIENCE_S = 1.0  # a shorter spell of lateness is a burst, not overload
 STEP_S = 0.5
 FEWEST_KEPT, MOST_KEPT = 0.25, 0.75  # of the calls at each step: the later it is, the fewer
-RESUME_SHARE = 0.1
+RESUME_SHARE = 0.1  # of the calls being analysed, at each step
 
 
 class Shedder:
@@ -35,7 +35,7 @@ class Shedder:
             kept = min(max(LATE_S / lag_s, FEWEST_KEPT), MOST_KEPT)
             dropped = active[max(math.floor(len(active) * kept), 1) :]
         elif self.shed and now_s - self._busy_s >= PATIENCE_S:
-            resumed = sorted(self.shed)[: math.ceil(len(list(live)) * RESUME_SHARE)]
+            resumed = sorted(self.shed)[: 1 + int(len(set(live) - self.shed) * RESUME_SHARE)]
         if dropped or resumed:
             self._acted_s = now_s
             self.shed.symmetric_difference_update(dropped + resumed)

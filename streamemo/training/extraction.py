@@ -90,30 +90,39 @@ def extract_features(
     ]
     jobs = [([clips[i] for i in indices], features, telephone, copy) for indices, copy in batches]
     paths = [_cache_path(*job) for job in jobs]
-    results = [_read_cache(path) for path in paths]
-    missing = [number for number, result in enumerate(results) if result is None]
+    missing = [number for number, path in enumerate(paths) if not zipfile.is_zipfile(path)]
     parallel = Parallel(n_jobs if len(missing) > 1 else 1, return_as="generator")
     fresh = parallel(delayed(_extract_batch)(*jobs[number]) for number in missing)
     for done, (result, number) in enumerate(zip(fresh, missing, strict=True), 1):
         buffer = io.BytesIO()
         np.savez(buffer, **result)
         write_whole(paths[number], buffer.getvalue(), private=True)
-        results[number] = result
         progress("Features", done / len(missing), "")
+    return _gather(clips, batches, paths, len(features.names))
 
+
+def _gather(
+    clips: Sequence[Clip], batches: list[tuple[list[int], int]], paths: list[Path], width: int
+) -> Examples:
+    """Read the cached batches into one set of examples."""
     skipped: dict[int, str] = {}
     rows = []
-    for (indices, copy), result in zip(batches, filter(None, results), strict=True):
-        index = np.array(indices)[result["clip"]]
-        rows.append((result["features"], result["duration_s"], index, np.full(len(index), copy)))
+    for (indices, copy), path in zip(batches, paths, strict=True):
+        index = np.array(indices)[_read_cache(path, "clip")]
+        rows.append((_read_cache(path, "duration_s"), index, np.full(len(index), copy)))
         if copy == 0:
-            skipped |= {
-                i: str(why) for i, why in zip(indices, result["problems"], strict=True) if why
-            }
-    matrix, duration_s, clip_index, copies = map(np.concatenate, zip(*rows, strict=True))
-    examples = Examples(clips, matrix, duration_s, clip_index, copies, skipped)
-    unwanted = np.isin(examples.clip_index, list(skipped))
-    return examples.where(~unwanted) if unwanted.any() else examples
+            problems = zip(indices, _read_cache(path, "problems"), strict=True)
+            skipped |= {i: str(why) for i, why in problems if why}
+    duration_s, clip_index, copies = map(np.concatenate, zip(*rows, strict=True))
+    # Filled a batch at a time, so that the features are never in memory twice.
+    wanted = ~np.isin(clip_index, list(skipped))
+    matrix, n_read, n_kept = np.empty((wanted.sum(), width), np.float32), 0, 0
+    for path in paths:
+        part = _read_cache(path, "features")
+        kept = part[wanted[n_read : n_read + len(part)]]
+        matrix[n_kept : n_kept + len(kept)] = kept
+        n_read, n_kept = n_read + len(part), n_kept + len(kept)
+    return Examples(clips, matrix, duration_s[wanted], clip_index[wanted], copies[wanted], skipped)
 
 
 def hear(
@@ -184,9 +193,9 @@ def _code_version() -> bytes:
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).digest()
 
 
-def _read_cache(path: Path) -> dict[str, np.ndarray] | None:
+def _read_cache(path: Path, name: str) -> np.ndarray:
     try:
         with np.load(path) as stored:
-            return dict(stored)
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile):
-        return None
+            return np.asarray(stored[name])
+    except (OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile) as error:
+        raise StreamemoError(f"the feature cache is damaged: delete {path.parent}") from error

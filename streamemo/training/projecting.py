@@ -5,7 +5,7 @@ from sklearn.linear_model import Ridge
 from sklearn.utils.extmath import randomized_svd
 
 from streamemo.arrays import Floats, Ints
-from streamemo.model.projection import Projection
+from streamemo.model.projection import FURTHEST, Projection
 from streamemo.model.tree import rbf_kernel
 from streamemo.training.folds import balanced, subsample
 from streamemo.training.svm import kernel_design
@@ -21,13 +21,17 @@ STRETCH = 0.25
 def fit_projection(features: Floats, n_components: int | None, seed: int = 0) -> Projection:
     """Standardise, and keep `n_components` principal components if there are more features."""
     sample = features[subsample(np.ones(len(features)), MOST_ROWS, np.random.default_rng(seed))]
-    centre, scale = sample.mean(axis=0, dtype=float), sample.std(axis=0, dtype=float)
+    centre = sample.mean(axis=0, dtype=float)
+    sample -= centre.astype(sample.dtype)  # in place from here on: it may be hundreds of megabytes
+    scale = np.sqrt(np.einsum("ij,ij->j", sample, sample) / len(sample))
     scale = np.where(scale > 1e-6 * np.abs(centre) + 1e-12, scale, np.abs(centre) + 1)
     standardise = Projection(centre.astype(np.float32), scale.astype(np.float32))
     if n_components is None or features.shape[1] <= n_components:
         return standardise
     n_components = min(n_components, len(sample) - 1)
-    _, sizes, basis = randomized_svd(standardise(sample), n_components, n_iter=3, random_state=seed)
+    sample /= standardise.scale
+    sample.clip(-FURTHEST, FURTHEST, out=sample)
+    _, sizes, basis = randomized_svd(sample, n_components, n_iter=3, random_state=seed)
     gains = (sizes + 1e-3 * sizes[0] + 1e-9) ** -WHITENING
     gains *= np.sqrt(len(sample) * n_components / (np.sum((gains * sizes) ** 2) + 1e-9))
     return Projection(standardise.centre, standardise.scale, (gains[:, None] * basis).astype("f2"))
@@ -41,8 +45,8 @@ def followed_by(projection: Projection, axes: Floats) -> Projection:
 
 def project(projection: Projection, features: Floats) -> Floats:
     """In pieces, so that a large matrix is never copied whole."""
-    starts = range(0, max(len(features), 1), 4096)
-    return np.concatenate([projection(features[at : at + 4096]) for at in starts])
+    starts = range(0, max(len(features), 1), 1024)
+    return np.concatenate([projection(features[at : at + 1024]) for at in starts])
 
 
 def relevant_axes(inputs: Floats, labels: Ints, weights: Floats, n_axes: int, seed: int) -> Floats:
