@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import threading
 from pathlib import Path
 
@@ -46,7 +47,9 @@ class Photographer(Dashboard):
     def take(self):
         console = Console(file=io.StringIO(), record=True, width=WIDTH, force_terminal=True)
         console.print(self.render(WIDTH, HEIGHT))
-        console.save_svg(DOCS / "dashboard.svg", title="streamemo demo")
+        picture = console.export_svg(title="streamemo demo")
+        picture = re.sub(r"@font-face \{.*?\}", "", picture, flags=re.S)  # it would fetch a font
+        (DOCS / "dashboard.svg").write_text(picture, "utf-8")
 
 
 if __name__ == "__main__":
