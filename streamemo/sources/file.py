@@ -9,7 +9,6 @@ import soundfile
 from streamemo.audio.formats import Format
 from streamemo.errors import SourceError
 from streamemo.files import sound_path
-from streamemo.sources import wav
 from streamemo.sources.frames import Emit, Frame
 from streamemo.sources.options import FeedOptions
 from streamemo.sources.pacing import STEP_S, paced
@@ -33,25 +32,20 @@ class FileSource:
     path: Path
     options: FeedOptions
     name: str
+    is_wav: bool = False
     live, recorded = False, True
 
     def run(self, emit: Emit, stop: Event) -> None:
-        with self.path.open("rb") as file:
-            head = file.read(4)
-        is_wav = head in wav.MAGIC
-        # Stated raw audio is never sniffed: µ-law silence looks like the start of an MP3.
-        is_raw = self.options.codec and not (is_wav or head.startswith(tuple(wav.OTHER_FORMATS)))
-        if not is_raw:
-            try:
-                sound = _ForwardFile(sound_path(self.path))
-            except (soundfile.LibsndfileError, TypeError) as error:  # TypeError: a .raw file
-                cause = "the WAV header is cut off or damaged" if is_wav else NOT_AUDIO
-                raise SourceError(cause) from error
-            with sound:
-                # soundfile sees no audio in a WAV file whose writer never filled in its size.
-                if sound.frames or not is_wav:
-                    self._read(sound, paced(emit, stop) if self.options.realtime else emit, stop)
-                    return
+        try:
+            sound = _ForwardFile(sound_path(self.path))
+        except (soundfile.LibsndfileError, TypeError) as error:  # TypeError: a .raw file
+            cause = "the WAV header is cut off or damaged" if self.is_wav else NOT_AUDIO
+            raise SourceError(cause) from error
+        with sound:
+            if sound.frames or not self.is_wav:
+                self._read(sound, paced(emit, stop) if self.options.realtime else emit, stop)
+                return
+        # soundfile sees no audio in a WAV file whose writer never filled in its size.
         PipeSource(self.path, self.options).run(emit, stop)
 
     def _read(self, sound: _ForwardFile, emit: Emit, stop: Event) -> None:

@@ -8,7 +8,7 @@ from streamemo.sources.endpoint import Endpoint, allow_many_sockets
 from streamemo.sources.frames import Source
 from streamemo.sources.options import FeedOptions
 from streamemo.sources.pipe import PipeSource
-from streamemo.sources.wav import CAPTURE_MAGIC
+from streamemo.sources.wav import CAPTURE_MAGIC, MAGIC, OTHER_FORMATS
 
 _URL_PARAMETERS = ("format", "rate", "channels", "role", "roles", "call")
 
@@ -38,11 +38,12 @@ def open_path(path: Path, options: FeedOptions) -> Source:
         from streamemo.sources.rtp.capture import CaptureSource
 
         return CaptureSource(path, options, str(path))
-    if not magic:
+    # Stated raw audio is never left to soundfile: µ-law silence looks like the start of an MP3.
+    if not magic or (options.codec and not magic.startswith((*MAGIC, *OTHER_FORMATS))):
         return PipeSource(path, options)
     from streamemo.sources.file import FileSource
 
-    return FileSource(path, options, str(path))
+    return FileSource(path, options, str(path), is_wav=magic in MAGIC)
 
 
 def _open_server(url: str, options: FeedOptions) -> Source:
