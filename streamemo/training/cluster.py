@@ -1,7 +1,7 @@
 """Send joblib's work to a Dask cluster."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from typing import Any
 
@@ -29,12 +29,13 @@ def on_cluster(address: str | None) -> Iterator[None]:
             f"no Dask scheduler with a worker answers at {address}: "
             "start `dask scheduler` and `dask worker`"
         ) from error
-    token = _client.set(client)
-    try:
-        with client, parallel_config("dask"):
-            yield
-    finally:
-        _client.reset(token)
+    with client, parallel_config("dask"), ExitStack() as undo:
+        undo.callback(_client.reset, _client.set(client))
+        # Dask's memory manager drops a shared matrix's copies, and then one worker gets every task.
+        if client.amm.running():
+            client.amm.stop()
+            undo.callback(client.amm.start)
+        yield
 
 
 def share(matrix: Floats) -> Any:

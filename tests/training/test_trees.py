@@ -147,6 +147,7 @@ def test_two_dask_workers_give_the_same_tree_and_get_the_matrix_once():
             client.wait_for_workers(2, timeout=40)
             with on_cluster(address):
                 remote = GATree(SMALL_GA, n_jobs=-1, random_state=0).fit(*blobs(n_noise=40))
+            assert client.amm.running()
             n_tasks = client.run(lambda dask_worker: dask_worker.state.executed_count)
             actions = client.run_on_scheduler(
                 lambda dask_scheduler: [e["action"] for _, e in dask_scheduler.get_events("all")]
@@ -155,7 +156,7 @@ def test_two_dask_workers_give_the_same_tree_and_get_the_matrix_once():
         for process in processes:
             process.kill()
             process.wait()
-    assert sum(n_tasks.values()) > 0
+    assert min(n_tasks.values()) > 0
     assert actions.count("scatter") == 1
     assert fingerprint(remote) == fingerprint(
         GATree(SMALL_GA, random_state=0).fit(*blobs(n_noise=40))
