@@ -128,16 +128,23 @@ def speakers_apart(data):
     rows = []
     for corpus, folds in (("emodb", "loso"), ("cremad", 5)):
         clips = load_corpus(data / corpus)
-        for features in ("is09", "encoder"):
-            settings = Settings(features=FeatureSet(features), augment=0, baseline=False)
+        for features, network in (("is09", False), ("encoder", False), ("encoder", True)):
+            settings = Settings(
+                features=FeatureSet(features), augment=0, network=network, baseline=False
+            )
             results = [
                 evaluate_method(replace(settings, method=m), clips, folds)
                 for m in ("flat", "ward", "ga")
             ]
             rows.append(
-                [corpus, features, *(f"{100 * result.scores.uar:.1f}" for result in results)]
+                [
+                    corpus,
+                    features,
+                    network,
+                    *(f"{100 * result.scores.uar:.1f}" for result in results),
+                ]
             )
-    print_table(["corpus", "features", "flat SVM", "Ward tree", "GA tree"], rows)
+    print_table(["corpus", "features", "network", "flat SVM", "Ward tree", "GA tree"], rows)
 
 
 def fitness_speed(data):

@@ -19,7 +19,7 @@ from models import rebuild
 from streamemo import load_model
 from streamemo.files import cache_folder
 from streamemo.model.store import bundled_path
-from streamemo.training import evaluate_method, evaluate_model, load_corpus
+from streamemo.training import Settings, evaluate_method, evaluate_model, load_corpus
 from streamemo.training.augment import PHONE_RATE, Line
 from streamemo.training.extraction import clip_groups
 from streamemo.training.scoring import score
@@ -97,7 +97,8 @@ def corpus_scores(data, name):
         )
     scores = evaluate_model(load_model(no_emodb), emodb).scores
     yield "emodb left wholly out, UAR", f"{scores.uar:.1%} / {scores.uar_with_baseline:.1%}"
-    scores = evaluate_method(rebuild.RECIPES[name], load_corpus(data / "emodb"), "loso").scores
+    usual = Settings(features=rebuild.RECIPES[name].features)
+    scores = evaluate_method(usual, load_corpus(data / "emodb"), "loso").scores
     yield (
         "emodb alone, 7 emotions, one speaker out",
         f"{scores.uar:.1%} / {scores.uar_with_baseline:.1%}",
@@ -174,6 +175,27 @@ def angry_calls(data, name):
     yield from ((row, f"{np.mean(outcomes):.0%}") for row, outcomes in hits.items())
 
 
+def after_three_calm(data, name):
+    """Each nEMO clip ends a call of its own, which opens with three other, neutral ones."""
+    clips, model = load_corpus(data / "nemo", emotions=FOUR), load_model(name)
+    cast, priors = Cast(clips), dict(zip(model.emotions, model.priors, strict=True))
+    scripts = [
+        [*[calm for calm in cast.say(clip.voice, "neutral", 4) if calm != clip][:3], clip]
+        for clip in clips
+    ]
+    right = defaultdict(list)
+    for clip, call in zip(clips, play(scripts, name), strict=True):
+        votes = Counter()
+        for u in call.utterances(3, 3):
+            evidence = {e: u["probabilities"][e] / priors[e] for e in model.emotions}
+            for emotion in FOUR:
+                votes[emotion] += (
+                    (u["end"] - u["start"]) * evidence[emotion] / sum(evidence.values())
+                )
+        right[clip.emotion].append(max(votes, key=votes.get, default=None) == clip.emotion)
+    yield "nemo UAR, live", f"{np.mean([np.mean(hits) for hits in right.values()]):.1%}"
+
+
 def acting_in_a_room(data, name):
     """A calm start, then about 20 s of each emotion."""
     acts, n_clips, leads = ("anger", "happiness", "sadness"), 6, defaultdict(list)
@@ -241,5 +263,13 @@ def _part(measure):
 
 
 if __name__ == "__main__":
-    parts = (ordinary_calls, corpus_scores, angry_calls, calm_calls, acting_in_a_room, other_sounds)
+    parts = (
+        ordinary_calls,
+        corpus_scores,
+        after_three_calm,
+        angry_calls,
+        calm_calls,
+        acting_in_a_room,
+        other_sounds,
+    )
     run_parts(*map(_part, parts))

@@ -3,7 +3,8 @@
     uv run --with piper-tts --with praat-parselmouth scripts/make_demo_call.py
 
 The voices only read calmly. The caller's anger is signal processing: higher, livelier pitch and a
-harder, brighter sound. It shows what the monitor displays, and says nothing about its accuracy.
+harder, brighter sound. It shows what the monitor displays, and says nothing about its accuracy:
+each run differs, and the take that is kept is one that the default model hears as it was meant.
 """
 
 from pathlib import Path

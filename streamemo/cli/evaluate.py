@@ -44,6 +44,7 @@ def evaluate(
     rate: learning.Rate = None,
     telephone: learning.Telephone = None,
     augment: learning.Augment = None,
+    network: learning.Network = None,
     confusion: learning.Confusion = None,
     ga: learning.Ga = None,
     svm: learning.Svm = None,
@@ -62,13 +63,8 @@ def evaluate(
 
     if (model is None) == (method is None):
         raise StreamemoError("give either --model to score, or --method to cross-validate")
-    for_method: dict[str, object] = {
-        "folds": folds,
-        "features": features,
-        "rate": rate,
-        "augment": augment,
-    }
-    for_method |= {"confusion": confusion, "ga": ga, "svm": svm, "seed": seed}
+    plain = {"augment": augment, "network": network, "confusion": confusion, "seed": seed}
+    for_method = {"folds": folds, "features": features, "rate": rate, "ga": ga, "svm": svm} | plain
     if model and (stray := [name for name, value in for_method.items() if value is not None]):
         raise StreamemoError(f"--{stray[0]} goes with --method; a saved model has its own settings")
     if report:
@@ -78,12 +74,7 @@ def evaluate(
     n_jobs = workers or -1
     with on_cluster(cluster), progress_bars() as progress:
         if method:
-            given = {
-                "telephone": telephone,
-                "augment": augment,
-                "confusion": confusion,
-                "seed": seed,
-            }
+            given = plain | {"telephone": telephone}
             settings = learning.make_settings(method, features, rate, ga, svm, **given)
             result = evaluate_method(settings, clips, folds, n_jobs=n_jobs, progress=progress)
         else:

@@ -52,6 +52,9 @@ def print_tree(model: "Model") -> None:
 
 def _families(model: "Model", node: "Node") -> str:
     """How many features of each family the node uses or, after a projection, their share of it."""
+    if model.classifier.tree.network:
+        scored = [emotion for emotion, kept in zip(model.emotions, node.mask, strict=True) if kept]
+        return printable(f"{len(scored)} of {len(node.mask)} scores: {', '.join(scored)}")
     families = [
         re.sub(r"^mfcc\d+", "mfcc", name).partition(".")[0] for name in model.features.names
     ]
@@ -76,6 +79,8 @@ def _facts(model: "Model") -> Iterator[tuple[str, str]]:
     provenance, features = model.provenance, model.features
     yield "method", provenance.method
     yield "features", f"{features.name} ({len(features.names):,}) at {features.sample_rate} Hz"
+    if network := model.classifier.tree.network:
+        yield "network", f"{len(network.hidden)} components to {len(network.output)} gated units"
     yield (
         "priors",
         ", ".join(f"{e} {p:.0%}" for e, p in zip(model.emotions, model.priors, strict=True)),

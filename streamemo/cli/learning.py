@@ -56,6 +56,15 @@ Augment = Annotated[
         show_default="2",
     ),
 ]
+Network = Annotated[
+    bool | None,
+    option(
+        TREE,
+        "--network/--no-network",
+        help="Give the tree a small network's scores, not the features themselves.",
+        show_default="with encoder features",
+    ),
+]
 Confusion = Annotated[
     str | None,
     option(

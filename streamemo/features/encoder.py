@@ -1,7 +1,8 @@
 """The `encoder` features: statistics of the first two layers of Whisper-tiny.
 
-For the normalised states after layer 1 and after layer 2's attention: mean, deviation and trend
-over time. For the feed-forward units of both layers: the mean.
+For the convolutions' output, and the normalised states after layer 1 and after layer 2's attention:
+mean, deviation and trend over time. For the feed-forward units of both layers: the mean, and the
+peak in a block.
 """
 
 from functools import cache
@@ -14,17 +15,18 @@ from streamemo.features.blocks import HOP_S, WINDOW_S, Blocks
 from streamemo.features.contours import power_spectrum
 from streamemo.files import cache_folder, write_whole
 
-GRAPH_VERSION = 1  # a change to the graph changes the features, and so the model format too
+GRAPH_VERSION = 2  # a change to the graph changes the features, and so the model format too
 BLOCK_FRAMES, SPARE_FRAMES = 200, 60
 FRAMES_PER_STATE = 4
+_STATES = ("convolved", "layer1", "layer2")
 NAMES = (
-    *(f"layer{n}.{stat}{i}" for stat in ("mean", "std", "trend") for n in "12" for i in range(384)),
-    *(f"hidden{n}.mean{i}" for n in "12" for i in range(1536)),
+    *(f"{s}.{stat}{i}" for stat in ("mean", "std", "trend") for s in _STATES for i in range(384)),
+    *(f"hidden{n}.{stat}{i}" for stat in ("mean", "peak") for n in "12" for i in range(1536)),
 )
 
 
 class Encoder:
-    """Shared by all streams. Frames of audio in; states and mean hidden units out."""
+    """Shared by all streams. Frames of audio in; states and pooled hidden units out."""
 
     def __init__(self, graph: bytes, sample_rate: int) -> None:
         import onnxruntime
@@ -72,7 +74,7 @@ class EncoderExtractor:
         self._done.append(self._encoder(self._blocks.rest()))
         states = np.concatenate([states for states, _ in self._done])
         n = len(states)
-        hidden = sum(len(block) / n * means for block, means in self._done)
+        hidden = sum(len(block) / n * pooled for block, pooled in self._done)
         mean = states.sum(0) / n
         states -= mean
         deviation = np.sqrt(np.einsum("ij,ij->j", states, states) / n)

@@ -11,16 +11,19 @@ from streamemo.model.tree import Tree
 FULL_WEIGHT_S = 1.2  # a shorter utterance says less
 # Likeness is a cosine. A remembered utterance counts from none to all as its likeness rises
 # through the first range, and as it comes within the second of the best match.
-UNLIKE, ALIKE = 0.2, 0.4
+UNLIKE, ALIKE = 0.1, 0.3
 FAR_BEHIND, CLOSE_BEHIND = 0.3, 0.15
+REPEAT = 0.85  # only the same phrase is so alike, and as the best match it would hide the others
+ANGER_SLACK = 0.2  # anger changes a voice, so an utterance that sounds angry may be less alike
 # With this many calm utterances, the baseline's tree and the plain one have an equal say.
-EQUAL_SAY = 1.0
+EQUAL_SAY = 0.6
 
 
 @dataclass(frozen=True)
 class Voices:
     tree: Tree  # takes an utterance's inputs less its baseline
     identity: Projection | None  # to axes that tell speakers apart whatever their emotion
+    calm_below: float = 0.35  # the plain tree's chance of anger, up to which a new voice is calm
 
     def identify(self, features: Floats) -> Floats:
         """Unit vectors. A model trained on few speakers takes every voice for the same one."""
@@ -49,10 +52,14 @@ def relative(inputs: Floats, memory: Floats, weights: Floats) -> Floats:
     return inputs - baselines
 
 
-def same_voice(identity: Floats, remembered: Floats) -> Floats:
-    """From 0 to 1 for each remembered utterance: (n, i) and (n, k, i) to (n, k)."""
+def same_voice(identity: Floats, remembered: Floats, anger: Floats) -> Floats:
+    """From 0 to 1 for each remembered utterance: (n, i) and (n, k, i) to (n, k).
+
+    `anger`, (n,), is each utterance's chance of that by the plain tree.
+    """
     likeness = np.vecdot(identity[:, None], remembered)
-    behind = likeness.max(axis=1, keepdims=True) - likeness
+    behind = (likeness * (likeness < REPEAT)).max(axis=1, keepdims=True) - likeness
+    likeness += ANGER_SLACK * ramp(anger, 0.05, 0.25)[:, None]
     return ramp(likeness, UNLIKE, ALIKE) * ramp(behind, FAR_BEHIND, CLOSE_BEHIND)
 
 

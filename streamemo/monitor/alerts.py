@@ -10,10 +10,10 @@ from streamemo.text import clock
 # An episode is over once the seconds in the window have fallen to this share of the threshold.
 RELEASE = 0.25
 # An utterance counts for none of its length at the first probability, and all at the second.
-DOUBTFUL, CERTAIN = 0.35, 0.75
+DOUBTFUL, CERTAIN = 0.25, 0.5
 # Both are this much higher with no baseline, when a loud calm voice is easily taken for angry.
-UNKNOWN_VOICE = 0.1
-MOST_PER_UTTERANCE_S = 2.5  # so that one long utterance, misheard, is not an episode
+UNKNOWN_VOICE = 0.05
+MOST_PER_UTTERANCE_S = 1.5  # so that a sharp remark or two, however long, is not an episode
 
 
 @dataclass(frozen=True)

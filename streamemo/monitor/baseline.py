@@ -14,7 +14,7 @@ N_RECENT = 4
 # Calls open calmly, so a new voice is taken for calm unless it sounds angry even with no baseline.
 # That is judged over its last few utterances: one milder sentence must not start a baseline that
 # makes the rest seem calm too.
-COOL, HOT = 0.35, 0.55
+HOT_ABOVE_CALM = 0.2
 
 
 class Baseline:
@@ -36,7 +36,7 @@ class Baseline:
             memory, identities, weights = (
                 np.array([part]) for part in zip(*self._calm, strict=True)
             )
-            weights = weights * same_voice(identity, identities)
+            weights = weights * same_voice(identity, identities, alone @ self._is_anger)
             refined, n_calm = self._voices.refine(alone, inputs, memory, weights), weights.sum()
         self.progress = min(float(n_calm) / READY, 1.0)
         if n_calm < FULL:
@@ -57,8 +57,7 @@ class Baseline:
         )
         # The further the baseline has come, the more an utterance must sound neutral against it.
         neutral = refined * self._priors @ self._is_neutral / (refined @ self._priors)
-        calm = (1 - self.progress) * ramp(heat, HOT, COOL) + self.progress**2 * ramp(
-            neutral, 0.5, 0.8
-        )
+        cool = ramp(heat - self._voices.calm_below, HOT_ABOVE_CALM, 0)
+        calm = (1 - self.progress) * cool + self.progress**2 * ramp(neutral, 0.5, 0.8)
         if (weight := length * float(calm)) > 0.1:
             self._calm = [*self._calm[1 - MOST_REMEMBERED :], (inputs, identity[0], weight)]

@@ -25,6 +25,14 @@ from streamemo.training.progress import Progress, silent
 
 BATCH_CLIPS = 100
 NO_SPEECH = "no speech was found"
+FEATURE_CODE = (
+    "audio/*.py",
+    "features/**/*.py",
+    "monitor/frontend.py",
+    "training/augment.py",
+    "training/clips.py",
+    "training/extraction.py",
+)
 
 
 @dataclass(frozen=True)
@@ -55,6 +63,11 @@ class Examples:
         return replace(self, **{name: getattr(self, name)[keep] for name in columns})
 
 
+def is_harsh(copy: int | Ints) -> Bools:
+    """Every second augmented copy is."""
+    return np.asarray((copy > 0) & (copy % 2 == 0))
+
+
 def clip_groups(clips: Sequence[Clip]) -> Ints:
     keys = [clip.voice for clip in clips]
     if len(set(keys)) < 2:
@@ -74,10 +87,7 @@ def extract_features(
     n_jobs: int = -1,
     progress: Progress = silent,
 ) -> Examples:
-    """`augment` adds that many copies, in each of which a speaker has one random line.
-
-    Every second copy is harsh.
-    """
+    """`augment` adds that many copies, in each of which a speaker has one random line."""
     features.prepare()
     by_voice = defaultdict(list)
     for index, clip in enumerate(clips):
@@ -90,7 +100,7 @@ def extract_features(
     ]
     jobs = [([clips[i] for i in indices], features, telephone, copy) for indices, copy in batches]
     paths = [_cache_path(*job) for job in jobs]
-    missing = [number for number, path in enumerate(paths) if not zipfile.is_zipfile(path)]
+    missing = [number for number, path in enumerate(paths) if not _is_whole(path)]
     parallel = Parallel(n_jobs if len(missing) > 1 else 1, return_as="generator")
     fresh = parallel(delayed(_extract_batch)(*jobs[number]) for number in missing)
     for done, (result, number) in enumerate(zip(fresh, missing, strict=True), 1):
@@ -98,27 +108,30 @@ def extract_features(
         np.savez(buffer, **result)
         write_whole(paths[number], buffer.getvalue(), private=True)
         progress("Features", done / len(missing), "")
-    return _gather(clips, batches, paths, len(features.names))
+    return _gather(clips, batches, paths)
 
 
 def _gather(
-    clips: Sequence[Clip], batches: list[tuple[list[int], int]], paths: list[Path], width: int
+    clips: Sequence[Clip], batches: list[tuple[list[int], int]], paths: list[Path]
 ) -> Examples:
     """Read the cached batches into one set of examples."""
     skipped: dict[int, str] = {}
     rows = []
     for (indices, copy), path in zip(batches, paths, strict=True):
-        index = np.array(indices)[_read_cache(path, "clip")]
-        rows.append((_read_cache(path, "duration_s"), index, np.full(len(index), copy)))
-        if copy == 0:
-            problems = zip(indices, _read_cache(path, "problems"), strict=True)
-            skipped |= {i: str(why) for i, why in problems if why}
+        with np.load(path) as stored:
+            index = np.array(indices)[stored["clip"]]
+            rows.append((stored["duration_s"], index, np.full(len(index), copy)))
+            if copy == 0:
+                problems = zip(indices, stored["problems"], strict=True)
+                skipped |= {i: str(why) for i, why in problems if why}
     duration_s, clip_index, copies = map(np.concatenate, zip(*rows, strict=True))
     # Filled a batch at a time, so that the features are never in memory twice.
-    wanted = ~np.isin(clip_index, list(skipped))
-    matrix, n_read, n_kept = np.empty((wanted.sum(), width), np.float32), 0, 0
-    for path in paths:
-        part = _read_cache(path, "features")
+    wanted, n_read, n_kept = ~np.isin(clip_index, list(skipped)), 0, 0
+    for number, path in enumerate(paths):
+        with np.load(path) as stored:
+            part = stored["features"]
+        if number == 0:
+            matrix = np.empty((wanted.sum(), part.shape[1]), part.dtype)
         kept = part[wanted[n_read : n_read + len(part)]]
         matrix[n_kept : n_kept + len(kept)] = kept
         n_read, n_kept = n_read + len(part), n_kept + len(kept)
@@ -148,7 +161,7 @@ def _extract_batch(
         line = Line() if telephone else None
         if copy:
             rng = _rng(clip.speaker or clip.path.name, copy)
-            line = random_line(rng, harsh=copy % 2 == 0, telephone=telephone)
+            line = random_line(rng, harsh=bool(is_harsh(copy)), telephone=telephone)
         try:
             rng = _rng(f"{clip.path.name}{clip.start_s}", copy)
             segments = hear(*clip.read(), features, line, rng) if clip.emotion else []
@@ -157,7 +170,9 @@ def _extract_batch(
             problems.append(str(error))
             continue
         rows += [(index, segment) for segment in segments]
-    matrix = np.array([segment.features for _, segment in rows], np.float32)
+    # The encoder's features are many, and its int8 products round far more than float16 does.
+    dtype = np.float16 if features.name == "encoder" else np.float32
+    matrix = np.array([segment.features for _, segment in rows], dtype)
     return {
         "features": matrix.reshape(len(rows), len(features.names)),
         "duration_s": np.array([segment.end_s - segment.start_s for _, segment in rows]),
@@ -181,21 +196,14 @@ def _cache_path(clips: list[Clip], *settings: object) -> Path:
 @cache
 def _code_version() -> bytes:
     """Cached features go stale with any change to the code that makes them."""
-    patterns: tuple[str, ...] = (
-        "audio/*.py",
-        "features/**/*.py",
-        "monitor/frontend.py",
-        "training/augment.py",
-    )
-    patterns += ("training/clips.py", "training/extraction.py")
     package = Path(streamemo.__file__).parent
-    files = sorted(path for pattern in patterns for path in package.glob(pattern))
+    files = sorted(path for pattern in FEATURE_CODE for path in package.glob(pattern))
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).digest()
 
 
-def _read_cache(path: Path, name: str) -> np.ndarray:
+def _is_whole(path: Path) -> bool:
     try:
-        with np.load(path) as stored:
-            return np.asarray(stored[name])
-    except (OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile) as error:
-        raise StreamemoError(f"the feature cache is damaged: delete {path.parent}") from error
+        with zipfile.ZipFile(path) as archive:
+            return archive.testzip() is None
+    except Exception:  # missing or damaged; a broken header raises nearly anything
+        return False

@@ -3,6 +3,7 @@
 import warnings
 
 import numpy as np
+from scipy import sparse
 from sklearn.model_selection import StratifiedGroupKFold
 
 from streamemo.arrays import Floats, Ints, Labels
@@ -34,6 +35,13 @@ def balanced(labels: Ints, weights: Floats | None = None) -> Floats:
     weights = np.ones(len(labels)) if weights is None else weights
     shares = weights / np.bincount(labels, weights)[labels]
     return np.asarray(shares / shares.mean(), np.float32)
+
+
+def means_by(rows: Floats, keys: Ints) -> Floats:
+    """The mean of the rows with each key, from 0 to the largest."""
+    members = sparse.csr_array((np.ones(len(keys), np.float32), (keys, np.arange(len(keys)))))
+    means: Floats = members @ rows / np.maximum(members.sum(axis=1), 1)[:, None]
+    return means
 
 
 def subsample(weights: Floats, most: int, rng: np.random.Generator) -> Ints:

@@ -47,7 +47,8 @@ def predict(model: Model, examples: Examples) -> Predictions:
         picks = _baseline_rows(examples)
         identity = model.voices.identify(examples.features)
         weights = length_weight(examples.duration_s)[picks] * (picks >= 0)
-        weights *= same_voice(identity, identity[picks] * (picks >= 0)[..., None])
+        remembered = identity[picks] * (picks >= 0)[..., None]
+        weights *= same_voice(identity, remembered, alone @ (np.array(model.emotions) == "anger"))
         if weights.any():
             refined = _pool(examples, model.voices.refine(alone, inputs, inputs[picks], weights))
     folds = np.zeros(len(examples.clips), int)
@@ -99,7 +100,7 @@ def cross_validate(
         known = examples.where(row_folds != fold)
         unknown = examples.where((row_folds == fold) & (examples.copy == 0))
         if settings.method == "flat":
-            result = _predict_flat(known, unknown, settings.seed)
+            result = _predict_flat(known, unknown, settings)
         else:
             result = predict(
                 fit_model(known, replace(settings, speech_check=False), n_jobs, progress), unknown
@@ -123,9 +124,10 @@ def cross_validate(
     )
 
 
-def _predict_flat(known: Examples, unknown: Examples, seed: int) -> Predictions:
-    prepared = prepare(known, baseline=False, seed=seed)
-    rows = prepared.alone
+def _predict_flat(known: Examples, unknown: Examples, settings: Settings) -> Predictions:
+    seed = settings.seed
+    prepared = prepare(known, replace(settings, baseline=False))
+    rows, network = prepared.views[0].rows, prepared.views[0].network
     kept = subsample(rows.weights, MOST_FLAT_ROWS, np.random.default_rng(seed))
     labels = rows.labels[kept]
     inner = PredefinedSplit(inner_folds(labels, rows.groups[kept], 3, seed))
@@ -135,7 +137,8 @@ def _predict_flat(known: Examples, unknown: Examples, seed: int) -> Predictions:
     svm.fit(rows.inputs[kept], labels)
     chances = np.zeros((0, len(prepared.classes)))
     if len(unknown.features):
-        chances = svm.predict_proba(prepared.projection(unknown.features))
+        inputs = prepared.projection(unknown.features)
+        chances = svm.predict_proba(network(inputs) if network else inputs)
     emotions = tuple(prepared.classes.tolist())
     return Predictions(unknown.clips, emotions, _pool(unknown, chances), None, np.zeros(0, int), ())
 

@@ -1,97 +1,120 @@
 """From utterance features to the rows that trees are fitted on."""
 
-from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from streamemo.arrays import Bools, Floats, Labels
-from streamemo.events import NEUTRAL
+from streamemo.arrays import Floats, Ints, Labels
+from streamemo.model.network import Network
 from streamemo.model.projection import Projection
-from streamemo.model.voices import length_weight
-from streamemo.training.baselines import (
-    borrow_emotions,
-    identity_axes,
-    is_ordinary,
-    less_baselines,
-    pick_calm,
-)
+from streamemo.training.committee import N_MEMBERS, Committee, narrow
 from streamemo.training.extraction import Examples
-from streamemo.training.folds import balanced
+from streamemo.training.folds import balanced, inner_folds
+from streamemo.training.lessons import Lessons
+from streamemo.training.progress import Progress, silent
 from streamemo.training.projecting import (
+    MOST_ROWS,
     fit_projection,
     followed_by,
     project,
     relevant_axes,
     relevant_gains,
 )
+from streamemo.training.settings import Settings
 from streamemo.training.svm import Rows
 
 MOST_RAW_INPUTS = 1000  # wider features are projected first
-N_COMPONENTS, N_INPUTS = 640, 256
-BORROWED_WEIGHT = 0.4  # of a row whose emotion is borrowed: it is only roughly right
+N_COMPONENTS, N_INPUTS, N_NETWORK_INPUTS = 640, 256, 128
 FEWEST_ROWS_FOR_RELEVANCE = 4000  # with fewer, it fits the rows so well that calibration suffers
+PIECE_ROWS = 2048
+
+
+@dataclass(frozen=True)
+class View:
+    """What one tree is fitted on, and the network that must come before it."""
+
+    rows: Rows
+    network: Network | None = None
 
 
 @dataclass(frozen=True)
 class Prepared:
     classes: Labels
     projection: Projection
-    alone: Rows
-    relative: Rows | None  # less their baselines, if the corpus has speakers and neutral clips
+    views: list[View]  # the rows alone; then less their baselines, if they can have them
     identity: Projection | None
 
 
-def prepare(examples: Examples, *, baseline: bool, seed: int) -> Prepared:
-    rng = np.random.default_rng(seed)
-    classes, labels = np.unique(examples.labels, return_inverse=True)
-    groups, weights = examples.groups, _weights(examples)
-    sessions = np.unique_inverse(groups * (examples.copy.max() + 1) + examples.copy).inverse_indices
+def prepare(examples: Examples, settings: Settings, progress: Progress = silent) -> Prepared:
+    seed = settings.seed
+    progress("Projecting", 0.0, "")
     is_wide = examples.features.shape[1] > MOST_RAW_INPUTS
     projection = fit_projection(examples.features, N_COMPONENTS if is_wide else None, seed)
-    inputs = project(projection, examples.features)
-    relative = identity = None
-    has_baseline = np.zeros(len(labels), bool)
+    lessons = Lessons(examples, project(projection, examples.features), settings.fading, seed)
+    relatives, identity = [False], None
+    if settings.baseline and set(lessons.labels[lessons.has_baseline]) == set(lessons.labels):
+        relatives.append(True)
+        axes = lessons.identity_axes()
+        identity = None if axes is None else followed_by(projection, axes)
+    progress("Projecting", 1.0, "")
+    if settings.has_network:
+        projection, views = _through_networks(projection, lessons, relatives, seed, progress)
+    else:
+        projection, views = _by_relevance(projection, lessons, relatives, seed)
+    return Prepared(lessons.classes, projection, views, identity)
 
-    named = np.array([bool(clip.speaker) for clip in examples.clips])[examples.clip_index]
-    calm = named & (examples.labels == NEUTRAL)
-    voices = {examples.clips[index].voice for index in examples.clip_index[calm]}
-    if len(voices) > 1:
-        picks = pick_calm(calm, sessions, examples.clip_index, rng)
-        has_baseline = picks[:, 0] >= 0
-        if baseline and len(np.unique(labels[has_baseline])) == len(classes):
-            relative = less_baselines(inputs, examples.duration_s, picks, rng)
-            axes = identity_axes(inputs[named], np.unique_inverse(sessions[named]).inverse_indices)
-            identity = None if axes is None else followed_by(projection, axes)
-        neutral = int(np.searchsorted(classes, NEUTRAL))
-        shifts = np.zeros_like(inputs)
-        weights[named] *= np.where(is_ordinary(calm[named], sessions[named]), BORROWED_WEIGHT, 1)
-        shifts[named], labels[named] = borrow_emotions(
-            inputs[named], labels[named], neutral, sessions[named], weights[named], rng
-        )
-        inputs, relative = inputs + shifts, None if relative is None else relative + shifts
 
-    if len(inputs) >= FEWEST_ROWS_FOR_RELEVANCE:
-        guide, rows = (inputs, slice(None)) if relative is None else (relative, has_baseline)
-        if is_wide:
-            axes = relevant_axes(guide[rows], labels[rows], weights[rows], N_INPUTS, seed)
-            projection = followed_by(projection, axes)
-        else:
-            gains = relevant_gains(guide[rows], labels[rows], weights[rows], seed)
+def _through_networks(
+    projection: Projection, lessons: Lessons, relatives: list[bool], seed: int, progress: Progress
+) -> tuple[Projection, list[View]]:
+    committees = [_committee(lessons, relative, seed, progress) for relative in relatives]
+    sample = lessons.inputs[:: len(lessons.inputs) // MOST_ROWS + 1]
+    axes, networks = narrow(committees, sample, N_NETWORK_INPUTS)
+    return followed_by(projection, axes), [
+        View(_rows(lessons, relative, committee.unheard_scores), network)
+        for relative, committee, network in zip(relatives, committees, networks, strict=True)
+    ]
+
+
+def _committee(lessons: Lessons, relative: bool, seed: int, progress: Progress) -> Committee:
+    shares = lessons.weights * (lessons.has_baseline | (not relative))
+    labels = _rows(lessons, relative, lambda inputs, _: inputs[:, :0]).labels
+    balance = 1 / np.bincount(labels, shares[shares > 0] / shares.sum() * len(lessons.classes))
+
+    def draw(rows: Ints) -> tuple[Floats, Ints, Floats]:
+        inputs, labels = lessons.draw(rows, relative=relative)
+        return inputs, labels, balance[labels]
+
+    folds = inner_folds(lessons.labels, lessons.groups, N_MEMBERS, seed)
+    committee = Committee(lessons.inputs.shape[1], len(lessons.classes), folds, seed)
+    stage = "The network for baselines" if relative else "The network"
+    committee.fit(draw, shares, lambda done: progress(stage, done, ""))
+    return committee
+
+
+def _by_relevance(
+    projection: Projection, lessons: Lessons, relatives: list[bool], seed: int
+) -> tuple[Projection, list[View]]:
+    sets = [_rows(lessons, relative, lambda inputs, _: inputs) for relative in relatives]
+    if len(lessons.inputs) >= FEWEST_ROWS_FOR_RELEVANCE:
+        guide = sets[-1].inputs, sets[-1].labels, sets[-1].weights
+        if projection.basis is None:
+            gains = relevant_gains(*guide, seed)
             projection, axes = replace(projection, gains=gains), np.diag(gains)
-        inputs, relative = inputs @ axes, None if relative is None else relative @ axes
-
-    def rows_of(matrix: Floats, keep: Bools | slice) -> Rows:
-        return Rows(matrix[keep], labels[keep], groups[keep], balanced(labels[keep], weights[keep]))
-
-    against_baselines = None if relative is None else rows_of(relative, has_baseline)
-    return Prepared(classes, projection, rows_of(inputs, slice(None)), against_baselines, identity)
+        else:
+            axes = relevant_axes(*guide, N_INPUTS, seed)
+            projection = followed_by(projection, axes)
+        sets = [replace(rows, inputs=rows.inputs @ axes) for rows in sets]
+    return projection, [View(rows) for rows in sets]
 
 
-def _weights(examples: Examples) -> Floats:
-    """Short utterances count for less. A corpus counts by the root of its size, so that a large
-    one does not drown a small one."""
-    corpora = [examples.clips[index].corpus for index in examples.clip_index]
-    sizes = Counter(corpora)
-    weights: Floats = length_weight(examples.duration_s) / np.sqrt([sizes[c] for c in corpora])
-    return weights
+def _rows(lessons: Lessons, relative: bool, convert: Callable[[Floats, Ints], Floats]) -> Rows:
+    """One draw of every row. `convert` takes some rows' inputs and their numbers."""
+    rows = np.flatnonzero(lessons.has_baseline | (not relative))
+    pieces = []
+    for piece in np.array_split(rows, len(rows) // PIECE_ROWS + 1):
+        inputs, labels = lessons.draw(piece, relative=relative)
+        pieces.append((convert(inputs, piece), labels))
+    inputs, labels = map(np.concatenate, zip(*pieces, strict=True))
+    return Rows(inputs, labels, lessons.groups[rows], balanced(labels, lessons.weights[rows]))

@@ -20,7 +20,8 @@ STRETCH = 0.25
 
 def fit_projection(features: Floats, n_components: int | None, seed: int = 0) -> Projection:
     """Standardise, and keep `n_components` principal components if there are more features."""
-    sample = features[subsample(np.ones(len(features)), MOST_ROWS, np.random.default_rng(seed))]
+    rows = subsample(np.ones(len(features)), MOST_ROWS, np.random.default_rng(seed))
+    sample = features[rows].astype(np.float32, copy=False)
     centre = sample.mean(axis=0, dtype=float)
     sample -= centre.astype(sample.dtype)  # in place from here on: it may be hundreds of megabytes
     scale = np.sqrt(np.einsum("ij,ij->j", sample, sample) / len(sample))

@@ -10,6 +10,15 @@ from streamemo.training.svm import SvmSettings
 from streamemo.training.ward import CONFUSIONS, WardTree
 
 METHODS = ("ga", "ward", "flat")
+_ALWAYS_IN_EFFECT = (
+    "telephone",
+    "augment",
+    "fading",
+    "baseline",
+    "speech_check",
+    "neutral_prior",
+    "seed",
+)
 
 
 @dataclass(frozen=True)
@@ -18,6 +27,8 @@ class Settings:
     features: FeatureSet = field(default_factory=FeatureSet)
     telephone: bool = True
     augment: int = 2
+    fading: float = 0.0  # the most of its strength that a clip's emotion may lose in training
+    network: bool | None = None  # None: with `encoder` features
     baseline: bool = True
     speech_check: bool = True
     neutral_prior: float = 0.55
@@ -33,8 +44,14 @@ class Settings:
             raise StreamemoError(f"unknown matrix {self.confusion!r}: use {', '.join(CONFUSIONS)}")
         if not 0 < self.neutral_prior < 1:
             raise StreamemoError("the neutral prior must be between 0 and 1")
+        if not 0 <= self.fading < 1:
+            raise StreamemoError("fading must be at least 0, and below 1")
         if not (0 <= self.augment <= 50 and 0 <= self.seed < 2**32):
             raise StreamemoError("augment must be from 0 to 50, and the seed from 0 to 2³² - 1")
+
+    @property
+    def has_network(self) -> bool:
+        return self.features.name == "encoder" if self.network is None else self.network
 
     def trainer(self, n_jobs: int) -> TreeClassifier:
         """For inputs that have been projected already."""
@@ -44,22 +61,13 @@ class Settings:
 
     def describe(self) -> dict[str, str]:
         """The settings that have an effect, as text."""
-        flat = {
+        flat: dict[str, object] = {
             "method": self.method,
             "features": self.features.name,
             "sample_rate": self.features.sample_rate,
-            **{
-                n: getattr(self, n)
-                for n in (
-                    "telephone",
-                    "augment",
-                    "baseline",
-                    "speech_check",
-                    "neutral_prior",
-                    "seed",
-                )
-            },
+            "network": self.has_network,
         }
+        flat |= {name: getattr(self, name) for name in _ALWAYS_IN_EFFECT}
         if self.method == "ward":
             flat["confusion"] = self.confusion
         for name in {"ga": ("ga", "svm"), "ward": ("svm",), "flat": ()}[self.method]:

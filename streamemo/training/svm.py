@@ -64,9 +64,7 @@ def fit_tree(
     progress: Progress = silent,
 ) -> Tree:
     chosen = subsample(rows.weights, svm.n_support, np.random.default_rng(seed))
-    support = rows.inputs[chosen].astype(
-        np.float16
-    )  # rounded first, so the SVMs fit what is stored
+    support = rows.inputs[chosen].astype(np.float16)  # now, so that the SVMs fit what is stored
     folds = inner_folds(rows.labels, rows.groups, svm.n_folds, seed)
     nodes: list[Node] = []
     for split in splits:

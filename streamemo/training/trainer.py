@@ -21,6 +21,7 @@ from streamemo.training.svm import fit_tree
 
 FEWEST_CLIPS = 3  # of each emotion: fewer cannot be both learnt from and cross-validated
 MOST_EMOTIONS = 32
+MOST_SUPPORT_FOR_SCORES = 300  # a network leaves so few inputs that more would add only time
 RARE_ON_CALLS = ("disgust", "fear")  # taken to be half as common as the other emotions
 
 
@@ -60,23 +61,22 @@ def fit_model(
 ) -> Model:
     clips = examples.used_clips()
     check_enough(clips)
-    progress("Preparing", 0.0, "")
-    prepared = prepare(examples, baseline=settings.baseline, seed=settings.seed)
-    progress("Preparing", 1.0, "")
-    rows = prepared.alone
+    if settings.has_network:
+        n_support = min(settings.svm.n_support, MOST_SUPPORT_FOR_SCORES)
+        settings = replace(settings, svm=replace(settings.svm, n_support=n_support))
+    prepared = prepare(examples, settings, progress)
+    alone, *relative = prepared.views
     trainer = settings.trainer(n_jobs).fit(
-        rows.inputs,
-        prepared.classes[rows.labels],
-        rows.groups,
-        weights=rows.weights,
+        alone.rows.inputs,
+        prepared.classes[alone.rows.labels],
+        alone.rows.groups,
+        weights=alone.rows.weights,
         progress=progress,
     )
-    tree, voices = trainer.tree_, None
-    if prepared.relative:  # the same splits and masks, fitted again
-        again = fit_tree(
-            tree.classes, prepared.relative, tree.nodes, settings.svm, settings.seed, progress
-        )
-        voices = Voices(again, prepared.identity)
+    tree, voices = replace(trainer.tree_, network=alone.network), None
+    for view in relative:  # the same splits and masks, fitted again
+        again = fit_tree(tree.classes, view.rows, tree.nodes, settings.svm, settings.seed, progress)
+        voices = Voices(replace(again, network=view.network), prepared.identity)
     provenance = replace(
         trainer.provenance_,
         settings=settings.describe(),

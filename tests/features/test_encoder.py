@@ -34,6 +34,9 @@ def reference(tensors, samples):
     def standard(x):
         return (x - x.mean(1, keepdims=True)) / np.sqrt(x.var(1, keepdims=True) + 1e-5)
 
+    def halved(x):
+        return (x[::2] + x[1::2]) / 2
+
     def norm(x, name):
         return standard(x) * tensors[f"{name}.weight"] + tensors[f"{name}.bias"]
 
@@ -49,16 +52,19 @@ def reference(tensors, samples):
         padded = np.pad(x, ((1, 1), (0, 0)), "edge")
         taps = (padded[n : n + len(x)] @ tensors[f"{name}.weight"][:, :, n].T for n in range(3))
         x = gelu(sum(taps) + tensors[f"{name}.bias"])[::stride]
+    convolved = x
     x = x + tensors["embed_positions.weight"][: len(x)]
     x = x + attention(x, "layers.0")
     first = gelu(dense(norm(x, "layers.0.final_layer_norm"), "layers.0.fc1"))
-    x = (x + dense(first, "layers.0.fc2")).reshape(-1, 2, 384).mean(1)
+    x = halved(x + dense(first, "layers.0.fc2"))
     attended = x + attention(x, "layers.1")
     second = gelu(dense(norm(attended, "layers.1.final_layer_norm"), "layers.1.fc1"))
-    return np.hstack([standard(x), standard(attended)]), np.hstack([first.mean(0), second.mean(0)])
+    hidden = np.hstack([halved(first), second])
+    states = np.hstack([halved(convolved), standard(x), standard(attended)])
+    return states, np.hstack([hidden.mean(0), hidden.max(0)])
 
 
-@pytest.mark.parametrize(("quantised", "tolerance"), [(False, 1e-3), (True, 0.2)])
+@pytest.mark.parametrize(("quantised", "tolerance"), [(False, 1e-3), (True, 0.12)])
 def test_the_graph_matches_a_plain_reference(tensors, speech, quantised, tolerance):
     samples = speech[12000:26000]
     encoder = Encoder(graph.build_graph(tensors, RATE, quantised=quantised), RATE)

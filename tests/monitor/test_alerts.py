@@ -8,7 +8,7 @@ SOUNDS = {"A": {"anger": 0.95}, "a": {"anger": 0.3}, "S": {"sadness": 0.95}, "."
 
 def alerts(script, rule=None, length_s=2):
     """Each letter is an utterance, and one begins every four seconds."""
-    watch = AlertWatch(rule or AlertRule(threshold_s=5))
+    watch = AlertWatch(rule or AlertRule())
     found = (
         watch.observe(4 * n, 4 * n + length_s, SOUNDS[sound]) for n, sound in enumerate(script)
     )
@@ -27,12 +27,12 @@ def test_a_calm_second_voice_does_not_dilute_anger():
     assert alerts("A..A..A") == [(6, "anger")]
 
 
-def test_scattered_doubtful_or_single_utterances_raise_nothing():
-    assert alerts("A......." * 9) == alerts("a" * 50) == alerts("A", AlertRule(), length_s=4) == []
+def test_scattered_doubtful_or_two_long_utterances_raise_nothing():
+    assert alerts("A......." * 9) == alerts("a" * 50) == alerts("AA", length_s=4) == []
 
 
 def test_the_emotions_can_be_changed():
-    assert alerts("SAS", AlertRule(("anger", "sadness"), 5)) == [(2, "sadness")]
+    assert alerts("SAS", AlertRule(("anger", "sadness"))) == [(2, "sadness")]
 
 
 def test_a_threshold_that_its_window_cannot_hold_is_refused():

@@ -15,7 +15,6 @@ from streamemo.training import (
     train_model,
 )
 from streamemo.training.augment import CODECS, Line
-from streamemo.training.baselines import borrow_emotions
 from streamemo.training.clips import Clip
 from streamemo.training.corpus import fingerprints
 from streamemo.training.predicting import Predictions
@@ -38,6 +37,17 @@ def test_the_cache_serves_a_second_run_until_a_clip_changes(tmp_path, monkeypatc
     assert extract_features([Clip(path, "x")], MFCC).features[0, 12] == pytest.approx(200, rel=0.02)
 
 
+def test_a_damaged_cache_entry_is_made_again(tmp_path, monkeypatch):
+    monkeypatch.setenv("STREAMEMO_CACHE", str(tmp_path / "cache"))
+    soundfile.write(path := tmp_path / "a.wav", np.pad(voice(150, 1), 2400), RATE)
+    first = extract_features([Clip(path, "x")], MFCC).features
+    [entry] = (tmp_path / "cache" / "features").iterdir()
+    whole = entry.read_bytes()
+    for damaged in (whole[:-9], whole.replace(first.tobytes(), bytes(first.nbytes))):
+        entry.write_bytes(damaged)
+        np.testing.assert_array_equal(extract_features([Clip(path, "x")], MFCC).features, first)
+
+
 def test_spans_label_parts_of_a_long_recording(tmp_path):
     soundfile.write(
         path := tmp_path / "long.flac",
@@ -58,18 +68,6 @@ def test_a_line_keeps_the_phone_band_only(codec):
     power = np.abs(np.fft.rfft(carried)) ** 2
     assert (rate, len(carried)) == (RATE, 16000)
     assert power[:200].mean() < power[1000:6000].mean() / 5
-
-
-def test_neutral_only_speakers_borrow_the_others_emotions():
-    labels, sessions = np.array([0, 1] * 10 + [1] * 100), np.repeat([0, 1], [20, 100])
-    inputs = (5.0 * (labels == 0) + 100 * sessions)[:, None].astype(np.float32)
-    shifts, new = borrow_emotions(
-        inputs, labels, 1, sessions, np.ones(120), np.random.default_rng(0)
-    )
-    assert (new[:20] == labels[:20]).all()
-    assert 30 < np.sum(new[20:] == 0) < 70
-    assert (shifts[20:][new[20:] == 0] >= 3).all()
-    assert not shifts[new == 1].any()
 
 
 def test_a_model_gets_a_baseline_and_a_speech_check_where_it_can(corpus, default):

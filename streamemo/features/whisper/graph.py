@@ -1,7 +1,7 @@
 """The start of Whisper's encoder as an ONNX graph, with its matrix products in int8.
 
 Input `power` is a power spectrogram, (n_frames, n_bins), with n_frames a multiple of 4.
-Outputs are `states`, (n_frames / 4, 768), and `hidden`, (3072,): see `features/encoder.py`.
+Outputs are `states`, (n_frames / 4, 1152), and `hidden`, (6144,): see `features/encoder.py`.
 """
 
 from typing import Any
@@ -45,20 +45,24 @@ def build_graph(weights: dict[str, Floats], sample_rate: int, *, quantised: bool
     x = op("Log", op("Max", mel, floor))
     x = op("Add", op("Mul", x, np.float32(0.25 / np.log(10))), np.float32(1))
 
-    x = graph.convolve(graph.convolve(x, "conv1", stride=1), "conv2", stride=2)
+    convolved = graph.convolve(graph.convolve(x, "conv1", stride=1), "conv2", stride=2)
     positions = weights["embed_positions.weight"][:MOST_POSITIONS]
-    x = op("Add", x, op("Slice", positions, [0], op("Shape", x, end=1)))
+    x = op("Add", convolved, op("Slice", positions, [0], op("Shape", convolved, end=1)))
     x, _ = graph.attend(op("Unsqueeze", x, [0]), "layers.0")
-    first_hidden, _ = graph.expand(x, "layers.0")
     # Layer 2 hears pairs of frames averaged, which halves its cost and that of the product before
     # it. Its own last product is left out: the mean of a linear map tells nothing new.
-    contracted = graph.linear(graph.halve(first_hidden, 4 * WIDTH), *graph.affine("layers.0.fc2"))
+    first_hidden = graph.halve(graph.expand(x, "layers.0")[0], 4 * WIDTH)
+    contracted = graph.linear(first_hidden, *graph.affine("layers.0.fc2"))
     x, first_states = graph.attend(op("Add", graph.halve(x, WIDTH), contracted), "layers.1")
     second_hidden, second_states = graph.expand(x, "layers.1")
 
-    states = op("Squeeze", op("Concat", first_states, second_states, axis=2), [0])
-    means = [op("ReduceMean", h, axes=[0, 1], keepdims=0) for h in (first_hidden, second_hidden)]
-    return graph.serialise(states=states, hidden=op("Concat", *means, axis=0))
+    states = op("Concat", graph.halve(convolved, WIDTH), first_states, second_states, axis=2)
+    pooled = [
+        op(pool, hidden, axes=[0, 1], keepdims=0)
+        for pool in ("ReduceMean", "ReduceMax")
+        for hidden in (first_hidden, second_hidden)
+    ]
+    return graph.serialise(states=op("Squeeze", states, [0]), hidden=op("Concat", *pooled, axis=0))
 
 
 class _Graph:

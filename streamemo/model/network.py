@@ -1,0 +1,46 @@
+"""A learnt step between the projection and a tree."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from streamemo.arrays import Floats
+
+# Beyond this, "very unlikely" tells no more, and an RBF node would be outside all that it has met.
+LEAST_CHANCE = 0.01
+
+
+@dataclass(frozen=True)
+class Network:
+    """One layer of gated units, which turns a row of inputs into a score for each class."""
+
+    hidden: np.ndarray  # (n_inputs, 2 × n_units): the units' gates, then their values
+    biases: np.ndarray
+    output: np.ndarray  # (n_units, n_classes)
+
+    def __call__(self, inputs: Floats) -> Floats:
+        gates, values = gates_and_values(inputs, self._hidden, self.biases)
+        return scores((gates * values) @ self.output)
+
+    @cached_property
+    def _hidden(self) -> Floats:
+        return np.asarray(self.hidden, np.float32)
+
+
+def gates_and_values(inputs: Floats, hidden: Floats, biases: Floats) -> tuple[Floats, Floats]:
+    """A unit is their product (Shazeer's ReGLU, 2020)."""
+    sums, n_units = inputs @ hidden + biases, len(biases) // 2
+    return np.maximum(sums[:, :n_units], 0), sums[:, n_units:]
+
+
+def scores(logits: Floats) -> Floats:
+    """Log probabilities, with a floor, and 0 for a class that is as likely as any other."""
+    logs: Floats = np.log(logits.shape[-1] * (softmax(logits) + LEAST_CHANCE))
+    return logs
+
+
+def softmax(logits: Floats) -> Floats:
+    odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    chances: Floats = odds / odds.sum(axis=-1, keepdims=True)
+    return chances

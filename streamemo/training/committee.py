@@ -1,0 +1,104 @@
+"""Train the network that scores a tree's inputs.
+
+It is a committee, and each member is kept from one fold of the speakers. The tree is then fitted on
+scores from members that never heard the speaker, as on a call, and so its calibration holds
+(Wolpert's stacked generalisation, 1992).
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from scipy import linalg
+
+from streamemo.arrays import Floats, Ints
+from streamemo.model.network import Network, gates_and_values, scores, softmax
+
+N_MEMBERS, N_UNITS = 5, 96
+N_PASSES, BATCH, FEWEST_STEPS, MOST_STEPS = 16, 512, 500, 2400
+RATE, WARM_UP_STEPS, DECAY = 3e-3, 100, 1.5
+NOISE = 0.7  # on inputs whose mean variance is 1
+DROPOUT = 0.25
+SMOOTHING = 0.1  # of the labels: listeners often hear another emotion than the one acted
+N_RANDOM_ROWS = 4096
+
+Draw = Callable[[Ints], tuple[Floats, Ints, Floats]]  # rows to their inputs, labels and weights
+
+
+class Committee:
+    """The members lie side by side in the same matrices, so that one product serves them all."""
+
+    def __init__(self, n_inputs: int, n_classes: int, folds: Ints, seed: int) -> None:
+        self._folds, self._n_members = folds, int(folds.max()) + 1
+        self._rng = np.random.default_rng(seed)
+        width = 2 * self._n_members * N_UNITS
+        self.hidden = (
+            self._rng.standard_normal((n_inputs, width), np.float32) / (3 * n_inputs) ** 0.5
+        )
+        self._biases = np.zeros(width, np.float32)
+        self._output = np.zeros((self._n_members, N_UNITS, n_classes), np.float32)
+
+    def fit(self, draw: Draw, shares: Floats, progress: Callable[[float], None]) -> None:
+        """AdamW on the cross-entropy. Rows are drawn in proportion to their `shares`."""
+        rng, parameters = self._rng, (self.hidden, self._biases, self._output)
+        n_rows = np.count_nonzero(shares)
+        n_steps = int(np.clip(N_PASSES * n_rows / BATCH, FEWEST_STEPS, MOST_STEPS))
+        batches = rng.choice(len(shares), (n_steps, BATCH), p=shares / shares.sum())
+        # Fresh random numbers for each step would take as long as the step.
+        noise = NOISE * rng.standard_normal((N_RANDOM_ROWS, len(self.hidden)), np.float32)
+        keeps = (rng.random((N_RANDOM_ROWS, len(self._biases) // 2)) > DROPOUT) / np.float32(
+            1 - DROPOUT
+        )
+        means, squares = ([np.zeros_like(p) for p in parameters] for _ in range(2))
+        for step, rows in enumerate(batches):
+            inputs, labels, weights = draw(rows)
+            inputs += noise[rng.integers(N_RANDOM_ROWS, size=BATCH)]
+            kept = keeps[rng.integers(N_RANDOM_ROWS, size=BATCH)]
+            learns = self._folds[rows] != np.arange(self._n_members)[:, None]
+            gradients = self._gradients(inputs, labels, (weights * learns).astype("f4"), kept)
+            rate = RATE * min((step + 1) / WARM_UP_STEPS, 1) * (1 - step / n_steps)
+            for values, gradient, mean, square in zip(
+                parameters, gradients, means, squares, strict=True
+            ):
+                mean += 0.1 * (gradient - mean)
+                square += 0.01 * (gradient * gradient - square)
+                values -= rate * (DECAY * values + mean / (np.sqrt(square) + 1e-6))
+            progress((step + 1) / n_steps)
+
+    def unheard_scores(self, inputs: Floats, rows: Ints) -> Floats:
+        """Each row's scores by the member that was kept from its speaker."""
+        units = np.multiply(*gates_and_values(inputs, self.hidden, self._biases))
+        return scores((self._by_member(units) @ self._output)[self._folds[rows], range(len(rows))])
+
+    def network(self, hidden: Floats) -> Network:
+        """The members averaged, with this first layer: see `narrow`."""
+        output = np.concatenate(self._output) / self._n_members
+        return Network(hidden.astype(np.float16), self._biases, output)
+
+    def _gradients(
+        self, inputs: Floats, labels: Ints, weights: Floats, kept: Floats
+    ) -> tuple[Floats, Floats, Floats]:
+        """`weights` is (n_members, n_rows)."""
+        gates, values = gates_and_values(inputs, self.hidden, self._biases)
+        units = gates * values * kept
+        errors = softmax(self._by_member(units) @ self._output)
+        errors -= SMOOTHING / errors.shape[-1]
+        errors[:, range(len(labels)), labels] -= 1 - SMOOTHING
+        errors *= weights[..., None]
+        back = (errors @ self._output.mT).swapaxes(0, 1).reshape(units.shape) * kept
+        back = np.hstack((back * values * (gates > 0), back * gates))
+        return inputs.T @ back, back.sum(axis=0), self._by_member(units).mT @ errors
+
+    def _by_member(self, units: Floats) -> Floats:
+        return units.reshape(len(units), self._n_members, N_UNITS).swapaxes(0, 1)
+
+
+def narrow(
+    committees: Sequence[Committee], inputs: Floats, n_axes: int
+) -> tuple[Floats, list[Network]]:
+    """The axes of `inputs` that matter most to these committees, and networks that take those."""
+    hidden = np.concatenate([committee.hidden for committee in committees], axis=1)
+    covariance = hidden.T @ np.cov(inputs.T, dtype=np.float32) @ hidden  # of the hidden sums
+    mixes = linalg.eigh(covariance, driver="evd")[1][:, -min(n_axes, len(hidden)) :]
+    layers = np.split(mixes.T, len(committees), axis=1)
+    networks = [c.network(layer) for c, layer in zip(committees, layers, strict=True)]
+    return (hidden @ mixes).astype(np.float32), networks

@@ -1,0 +1,95 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from streamemo.model.network import LEAST_CHANCE
+from streamemo.training import Settings
+from streamemo.training.clips import Clip
+from streamemo.training.committee import Committee, narrow
+from streamemo.training.extraction import Examples
+from streamemo.training.lessons import Lessons
+from streamemo.training.preparing import prepare
+
+
+def examples_of(features, emotions, speakers, corpora=None):
+    n_rows = len(features)
+    columns = zip(emotions, speakers, ["a"] * n_rows if corpora is None else corpora, strict=True)
+    clips = [Clip(Path(str(n)), e, f"s{s}", str(c)) for n, (e, s, c) in enumerate(columns)]
+    rows = np.arange(n_rows)
+    return Examples(clips, np.float32(features), np.full(n_rows, 2.0), rows, 0 * rows)
+
+
+def fitted(inputs, labels):
+    committee = Committee(inputs.shape[1], 2, np.arange(len(labels)) % 3, seed=0)
+    ones = np.ones(len(labels))
+    committee.fit(lambda rows: (inputs[rows], labels[rows], ones[rows]), ones, lambda _: None)
+    return committee
+
+
+def test_a_narrowed_network_keeps_a_rule_that_no_line_can_draw():
+    inputs = np.random.default_rng(0).standard_normal((3000, 20), np.float32)
+    labels = (inputs[:, 3] * inputs[:, 7] > 0).astype(int)
+    axes, [network] = narrow([fitted(inputs[:2000], labels[:2000])], inputs[:2000], 4)
+    assert axes.shape == (20, 4)
+    assert np.mean(network(inputs[2000:] @ axes).argmax(axis=1) == labels[2000:]) > 0.85
+    extreme = network(1e4 * inputs @ axes)
+    assert np.exp([extreme.min(), extreme.max()]) / 2 == pytest.approx(
+        [LEAST_CHANCE, 1 + LEAST_CHANCE], rel=1e-3
+    )
+
+
+def test_what_a_network_learns_by_heart_never_reaches_the_tree():
+    rng = np.random.default_rng(0)
+    inputs, labels = rng.standard_normal((300, 200), np.float32), rng.integers(2, size=300)
+    committee = fitted(inputs, labels)
+    unheard = committee.unheard_scores(inputs, np.arange(300))
+    assert np.mean(committee.network(committee.hidden)(inputs).argmax(axis=1) == labels) > 0.95
+    assert np.mean(unheard.argmax(axis=1) == labels) < 0.6
+
+
+def test_no_member_hears_another_clip_of_the_speaker_that_it_scores():
+    rng, speakers = np.random.default_rng(0), np.repeat(np.arange(60), 8)
+    features = rng.standard_normal((60, 100))[speakers] + rng.normal(0, 0.1, (480, 100))
+    examples = examples_of(features, rng.choice(["x", "y"], 60)[speakers], speakers)
+    [view] = prepare(examples, Settings(network=True)).views
+    assert np.mean(view.rows.inputs.argmax(axis=1) == view.rows.labels) < 0.7
+
+
+@pytest.fixture
+def an_actor_and_a_reader():
+    """Anger adds 5, and the reader's voice 100."""
+    emotions, speakers = (
+        np.array(["anger", "neutral"] * 10 + ["neutral"] * 200),
+        [0] * 20 + [1] * 200,
+    )
+    inputs = (5.0 * (emotions == "anger") + 100 * np.array(speakers))[:, None]
+    return examples_of(inputs, emotions, speakers)
+
+
+def test_neutral_only_speakers_borrow_the_others_emotions(an_actor_and_a_reader):
+    lessons = Lessons(an_actor_and_a_reader, an_actor_and_a_reader.features, 0, seed=0)
+    inputs, labels = lessons.draw(np.arange(220), relative=True)
+    assert (labels[:20] == lessons.labels[:20]).all()
+    assert 70 < np.sum(labels[20:] == 0) < 130
+    assert inputs[labels == 0] == pytest.approx(5, abs=2.01)
+    assert inputs[labels == 1] == pytest.approx(0, abs=1e-3)
+
+
+def test_fading_weakens_acted_emotions_and_leaves_neutral_alone(an_actor_and_a_reader):
+    lessons = Lessons(an_actor_and_a_reader, an_actor_and_a_reader.features, 0.4, seed=0)
+    inputs, labels = lessons.draw(np.tile(np.arange(20), 50), relative=False)
+    assert (inputs[labels == 0].min(), inputs.max()) == pytest.approx((3, 5), abs=0.1)
+    assert not inputs[labels == 1].any()
+
+
+def test_two_voices_are_not_alike_for_coming_from_one_corpus():
+    rng, speakers = np.random.default_rng(0), np.repeat(np.arange(200), 6)
+    corpora = speakers % 2
+    features = rng.standard_normal((200, 60))[speakers] + rng.normal(0, 0.3, (1200, 60))
+    features[:, :5] += 10 * corpora[:, None] - 5
+    examples = examples_of(features, ["neutral"] * 1200, speakers, corpora)
+    axes = features @ Lessons(examples, examples.features, 0, seed=0).identity_axes()
+    voices = axes / np.linalg.norm(axes, axis=1, keepdims=True)
+    assert np.vecdot(voices[::6], voices[1::6]).mean() > 0.8
+    assert np.vecdot(voices[:-12], voices[12:]).mean() < 0.1
