@@ -27,7 +27,7 @@ RECIPES = {
     ),
 }
 # Trained with ordinary speech, the encoder's plain tree hardly ever hears anger in a calm voice.
-CALM_BELOW = {"default": 0.13, "classic": 0.35}
+CALM_BELOW = {"default": 0.08, "classic": 0.35}
 PROMPTS = Path("/usr/share/asterisk/sounds")  # Debian's asterisk-core-sounds-{en,es,fr,it,ru}-wav
 N_PROMPT_VOICES = 5
 PIECE_S = 10

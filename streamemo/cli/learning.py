@@ -62,7 +62,7 @@ Network = Annotated[
         TREE,
         "--network/--no-network",
         help="Give the tree a small network's scores, not the features themselves.",
-        show_default="with encoder features",
+        show_default="with encoder features, 400 clips and 8 speakers",
     ),
 ]
 Confusion = Annotated[

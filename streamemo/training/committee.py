@@ -31,9 +31,8 @@ class Committee:
         self._folds, self._n_members = folds, int(folds.max()) + 1
         self._rng = np.random.default_rng(seed)
         width = 2 * self._n_members * N_UNITS
-        self.hidden = (
-            self._rng.standard_normal((n_inputs, width), np.float32) / (3 * n_inputs) ** 0.5
-        )
+        self.hidden = self._rng.standard_normal((n_inputs, width), np.float32)
+        self.hidden /= (3 * n_inputs) ** 0.5
         self._biases = np.zeros(width, np.float32)
         self._output = np.zeros((self._n_members, N_UNITS, n_classes), np.float32)
 
@@ -45,9 +44,8 @@ class Committee:
         batches = rng.choice(len(shares), (n_steps, BATCH), p=shares / shares.sum())
         # Fresh random numbers for each step would take as long as the step.
         noise = NOISE * rng.standard_normal((N_RANDOM_ROWS, len(self.hidden)), np.float32)
-        keeps = (rng.random((N_RANDOM_ROWS, len(self._biases) // 2)) > DROPOUT) / np.float32(
-            1 - DROPOUT
-        )
+        survives = rng.random((N_RANDOM_ROWS, self._n_members * N_UNITS)) > DROPOUT
+        keeps = survives / np.float32(1 - DROPOUT)
         means, squares = ([np.zeros_like(p) for p in parameters] for _ in range(2))
         for step, rows in enumerate(batches):
             inputs, labels, weights = draw(rows)

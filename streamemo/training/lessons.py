@@ -61,14 +61,9 @@ class Lessons:
         rng, borrows = self._rng, self._borrows[rows]
         lenders = np.searchsorted(self._chances, rng.uniform(0, self._chances[-1], len(rows)))
         lenders = np.where(borrows, lenders, rows)
-        strengths = np.where(
-            borrows,
-            rng.uniform(*BORROWED_STRENGTH, len(rows)),
-            -self._fading * rng.random(len(rows)),
-        )
-        heard = (
-            self.inputs[rows] + strengths.astype("f4")[:, None] * self._shifts[self._cells[lenders]]
-        )
+        borrowed = rng.uniform(*BORROWED_STRENGTH, len(rows))
+        strengths = np.where(borrows, borrowed, -self._fading * rng.random(len(rows))).astype("f4")
+        heard = self.inputs[rows] + strengths[:, None] * self._shifts[self._cells[lenders]]
         if relative:
             heard = less_baselines(heard, self.inputs, self._lengths, self._picks[rows], rng)
         return heard, self.labels[lenders]

@@ -126,7 +126,7 @@ def cross_validate(
 
 def _predict_flat(known: Examples, unknown: Examples, settings: Settings) -> Predictions:
     seed = settings.seed
-    prepared = prepare(known, replace(settings, baseline=False))
+    prepared = prepare(known, replace(settings, baseline=False).suited_to(known.used_clips()))
     rows, network = prepared.views[0].rows, prepared.views[0].network
     kept = subsample(rows.weights, MOST_FLAT_ROWS, np.random.default_rng(seed))
     labels = rows.labels[kept]

@@ -1,6 +1,5 @@
 """From utterance features to the rows that trees are fitted on."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -26,6 +25,9 @@ from streamemo.training.svm import Rows
 
 MOST_RAW_INPUTS = 1000  # wider features are projected first
 N_COMPONENTS, N_INPUTS, N_NETWORK_INPUTS = 640, 256, 128
+# With fewer, the components make the training rows seem less alike than new rows will, and a tree is
+# fitted on weaker scores than it then meets.
+ROWS_PER_COMPONENT = 5
 FEWEST_ROWS_FOR_RELEVANCE = 4000  # with fewer, it fits the rows so well that calibration suffers
 PIECE_ROWS = 2048
 
@@ -49,8 +51,11 @@ class Prepared:
 def prepare(examples: Examples, settings: Settings, progress: Progress = silent) -> Prepared:
     seed = settings.seed
     progress("Projecting", 0.0, "")
-    is_wide = examples.features.shape[1] > MOST_RAW_INPUTS
-    projection = fit_projection(examples.features, N_COMPONENTS if is_wide else None, seed)
+    n_rows, n_features = examples.features.shape
+    most = min(N_COMPONENTS, n_rows // ROWS_PER_COMPONENT + 1) if settings.network else N_COMPONENTS
+    projection = fit_projection(
+        examples.features, most if n_features > MOST_RAW_INPUTS else None, seed
+    )
     lessons = Lessons(examples, project(projection, examples.features), settings.fading, seed)
     relatives, identity = [False], None
     if settings.baseline and set(lessons.labels[lessons.has_baseline]) == set(lessons.labels):
@@ -58,7 +63,7 @@ def prepare(examples: Examples, settings: Settings, progress: Progress = silent)
         axes = lessons.identity_axes()
         identity = None if axes is None else followed_by(projection, axes)
     progress("Projecting", 1.0, "")
-    if settings.has_network:
+    if settings.network:
         projection, views = _through_networks(projection, lessons, relatives, seed, progress)
     else:
         projection, views = _by_relevance(projection, lessons, relatives, seed)
@@ -72,14 +77,14 @@ def _through_networks(
     sample = lessons.inputs[:: len(lessons.inputs) // MOST_ROWS + 1]
     axes, networks = narrow(committees, sample, N_NETWORK_INPUTS)
     return followed_by(projection, axes), [
-        View(_rows(lessons, relative, committee.unheard_scores), network)
+        View(_rows(lessons, relative, committee), network)
         for relative, committee, network in zip(relatives, committees, networks, strict=True)
     ]
 
 
 def _committee(lessons: Lessons, relative: bool, seed: int, progress: Progress) -> Committee:
     shares = lessons.weights * (lessons.has_baseline | (not relative))
-    labels = _rows(lessons, relative, lambda inputs, _: inputs[:, :0]).labels
+    labels = _rows(lessons, relative).labels
     balance = 1 / np.bincount(labels, shares[shares > 0] / shares.sum() * len(lessons.classes))
 
     def draw(rows: Ints) -> tuple[Floats, Ints, Floats]:
@@ -96,7 +101,7 @@ def _committee(lessons: Lessons, relative: bool, seed: int, progress: Progress) 
 def _by_relevance(
     projection: Projection, lessons: Lessons, relatives: list[bool], seed: int
 ) -> tuple[Projection, list[View]]:
-    sets = [_rows(lessons, relative, lambda inputs, _: inputs) for relative in relatives]
+    sets = [_rows(lessons, relative) for relative in relatives]
     if len(lessons.inputs) >= FEWEST_ROWS_FOR_RELEVANCE:
         guide = sets[-1].inputs, sets[-1].labels, sets[-1].weights
         if projection.basis is None:
@@ -109,12 +114,12 @@ def _by_relevance(
     return projection, [View(rows) for rows in sets]
 
 
-def _rows(lessons: Lessons, relative: bool, convert: Callable[[Floats, Ints], Floats]) -> Rows:
-    """One draw of every row. `convert` takes some rows' inputs and their numbers."""
+def _rows(lessons: Lessons, relative: bool, committee: Committee | None = None) -> Rows:
+    """One draw of every row or, with a committee, its scores of them."""
     rows = np.flatnonzero(lessons.has_baseline | (not relative))
     pieces = []
     for piece in np.array_split(rows, len(rows) // PIECE_ROWS + 1):
         inputs, labels = lessons.draw(piece, relative=relative)
-        pieces.append((convert(inputs, piece), labels))
+        pieces.append((committee.unheard_scores(inputs, piece) if committee else inputs, labels))
     inputs, labels = map(np.concatenate, zip(*pieces, strict=True))
     return Rows(inputs, labels, lessons.groups[rows], balanced(labels, lessons.weights[rows]))

@@ -1,16 +1,23 @@
 """Everything that can be chosen about a training run."""
 
-from dataclasses import asdict, dataclass, field
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
 
 from streamemo.errors import StreamemoError
 from streamemo.features import FeatureSet
+from streamemo.training.clips import Clip
 from streamemo.training.estimator import TreeClassifier
+from streamemo.training.extraction import clip_groups
 from streamemo.training.ga import GaSettings, GATree
 from streamemo.training.svm import SvmSettings
 from streamemo.training.ward import CONFUSIONS, WardTree
 
 METHODS = ("ga", "ward", "flat")
+# With fewer, a tree learns the quirks of each speaker's scores, and does better with no network.
+NETWORK_CLIPS, NETWORK_SPEAKERS = 400, 8
+MOST_SUPPORT_FOR_SCORES = 300  # a network leaves so few inputs that more would add only time
 _ALWAYS_IN_EFFECT = (
+    "network",
     "telephone",
     "augment",
     "fading",
@@ -28,7 +35,7 @@ class Settings:
     telephone: bool = True
     augment: int = 2
     fading: float = 0.0  # the most of its strength that a clip's emotion may lose in training
-    network: bool | None = None  # None: with `encoder` features
+    network: bool | None = None  # None: with `encoder` features, and clips enough
     baseline: bool = True
     speech_check: bool = True
     neutral_prior: float = 0.55
@@ -49,9 +56,17 @@ class Settings:
         if not (0 <= self.augment <= 50 and 0 <= self.seed < 2**32):
             raise StreamemoError("augment must be from 0 to 50, and the seed from 0 to 2³² - 1")
 
-    @property
-    def has_network(self) -> bool:
-        return self.features.name == "encoder" if self.network is None else self.network
+    def suited_to(self, clips: Sequence[Clip]) -> "Settings":
+        """These settings, with the network decided."""
+        network = self.network
+        if network is None:
+            enough = (
+                len(clips) >= NETWORK_CLIPS and clip_groups(clips).max() + 1 >= NETWORK_SPEAKERS
+            )
+            network = bool(enough and self.features.name == "encoder")
+        most = MOST_SUPPORT_FOR_SCORES if network else self.svm.n_support
+        svm = replace(self.svm, n_support=min(self.svm.n_support, most))
+        return replace(self, network=network, svm=svm)
 
     def trainer(self, n_jobs: int) -> TreeClassifier:
         """For inputs that have been projected already."""
@@ -65,7 +80,6 @@ class Settings:
             "method": self.method,
             "features": self.features.name,
             "sample_rate": self.features.sample_rate,
-            "network": self.has_network,
         }
         flat |= {name: getattr(self, name) for name in _ALWAYS_IN_EFFECT}
         if self.method == "ward":

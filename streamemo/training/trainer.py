@@ -21,7 +21,6 @@ from streamemo.training.svm import fit_tree
 
 FEWEST_CLIPS = 3  # of each emotion: fewer cannot be both learnt from and cross-validated
 MOST_EMOTIONS = 32
-MOST_SUPPORT_FOR_SCORES = 300  # a network leaves so few inputs that more would add only time
 RARE_ON_CALLS = ("disgust", "fear")  # taken to be half as common as the other emotions
 
 
@@ -61,9 +60,7 @@ def fit_model(
 ) -> Model:
     clips = examples.used_clips()
     check_enough(clips)
-    if settings.has_network:
-        n_support = min(settings.svm.n_support, MOST_SUPPORT_FOR_SCORES)
-        settings = replace(settings, svm=replace(settings.svm, n_support=n_support))
+    settings = settings.suited_to(clips)
     prepared = prepare(examples, settings, progress)
     alone, *relative = prepared.views
     trainer = settings.trainer(n_jobs).fit(

@@ -41,6 +41,17 @@ def test_a_trained_tree_listens_and_tells_how_it_was_made(tree, corpus):
     assert corpus.name.encode() not in tree.read_bytes()
 
 
+@pytest.mark.parametrize("method", ["ga", "ward"])
+def test_a_tree_after_a_network_listens_and_names_its_scores(corpus, tmp_path, method):
+    path = tmp_path / "tree.joblib"
+    run("train", corpus, "--method", method, "--network", "-o", path, *QUICK)
+    events = listen(corpus / "anger/s0/0.wav", "--model", path)
+    assert [u["emotion"] for u in of_type(events, "utterance")] == ["anger"]
+    text = run("inspect", path).stdout
+    for fact in ("of 3 scores", "14 components to 480 gated units", "network=true"):
+        assert fact in text
+
+
 def test_an_output_never_replaces_an_input(corpus, tmp_path):
     shutil.copytree(corpus, tmp_path / "c")
     (tmp_path / "c/list.csv").rename(tmp_path / "c/manifest.csv")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from streamemo.model.network import LEAST_CHANCE
-from streamemo.training import Settings
+from streamemo.training import FeatureSet, Settings
 from streamemo.training.clips import Clip
 from streamemo.training.committee import Committee, narrow
 from streamemo.training.extraction import Examples
@@ -54,6 +54,21 @@ def test_no_member_hears_another_clip_of_the_speaker_that_it_scores():
     examples = examples_of(features, rng.choice(["x", "y"], 60)[speakers], speakers)
     [view] = prepare(examples, Settings(network=True)).views
     assert np.mean(view.rows.inputs.argmax(axis=1) == view.rows.labels) < 0.7
+
+
+@pytest.mark.parametrize(
+    ("features", "n_clips", "n_speakers", "expected"),
+    [
+        ("encoder", 400, 8, True),
+        ("encoder", 399, 50, False),
+        ("encoder", 900, 7, False),
+        ("is09", 900, 50, False),
+    ],
+)
+def test_only_a_large_corpus_gets_a_network_unasked(features, n_clips, n_speakers, expected):
+    clips = [Clip(Path(str(n)), "x", str(n % n_speakers)) for n in range(n_clips)]
+    assert Settings(features=FeatureSet(features)).suited_to(clips).network is expected
+    assert Settings(network=not expected).suited_to(clips).network is not expected
 
 
 @pytest.fixture
