@@ -6,7 +6,6 @@ peak in a block.
 """
 
 from functools import cache
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from streamemo.features.blocks import HOP_S, WINDOW_S, Blocks
 from streamemo.features.contours import power_spectrum
 from streamemo.files import cache_folder, write_whole
 
-GRAPH_VERSION = 2  # a change to the graph changes the features, and so the model format too
+GRAPH_VERSION = 3  # a change to the graph changes the features, and so the model format too
 BLOCK_FRAMES, SPARE_FRAMES = 200, 60
 FRAMES_PER_STATE = 4
 _STATES = ("convolved", "layer1", "layer2")
@@ -39,10 +38,12 @@ class Encoder:
         self.frame_size, self.hop = round(WINDOW_S * sample_rate), round(HOP_S * sample_rate)
         self._window = np.hanning(self.frame_size + 1)[:-1].astype(np.float32)
 
-    def __call__(self, frames: Floats) -> Any:
+    def __call__(self, frames: Floats) -> tuple[Floats, Floats]:
         frames = frames[: len(frames) - len(frames) % FRAMES_PER_STATE]
         power = power_spectrum(frames, self._window, self.frame_size)
-        return self._session.run(("states", "hidden"), {"power": power})
+        states, hidden = self._session.run(("states", "hidden"), {"power": power})
+        # ONNX Runtime takes ten times as long as NumPy to find the peaks.
+        return states, np.concatenate((hidden.sum(0) / len(hidden), hidden.max(0)))
 
 
 @cache

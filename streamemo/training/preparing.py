@@ -25,8 +25,8 @@ from streamemo.training.svm import Rows
 
 MOST_RAW_INPUTS = 1000  # wider features are projected first
 N_COMPONENTS, N_INPUTS, N_NETWORK_INPUTS = 640, 256, 128
-# With fewer, the components make the training rows seem less alike than new rows will, and a tree is
-# fitted on weaker scores than it then meets.
+# With fewer, the components make the training rows seem less alike than new rows will, and a tree
+# is fitted on weaker scores than it then meets.
 ROWS_PER_COMPONENT = 5
 FEWEST_ROWS_FOR_RELEVANCE = 4000  # with fewer, it fits the rows so well that calibration suffers
 PIECE_ROWS = 2048

@@ -1,7 +1,7 @@
 """The start of Whisper's encoder as an ONNX graph, with its matrix products in int8.
 
 Input `power` is a power spectrogram, (n_frames, n_bins), with n_frames a multiple of 4.
-Outputs are `states`, (n_frames / 4, 1152), and `hidden`, (6144,): see `features/encoder.py`.
+Outputs are `states` and `hidden`, of n_frames / 4 rows each: see `features/encoder.py`.
 """
 
 from typing import Any
@@ -57,12 +57,8 @@ def build_graph(weights: dict[str, Floats], sample_rate: int, *, quantised: bool
     second_hidden, second_states = graph.expand(x, "layers.1")
 
     states = op("Concat", graph.halve(convolved, WIDTH), first_states, second_states, axis=2)
-    pooled = [
-        op(pool, hidden, axes=[0, 1], keepdims=0)
-        for pool in ("ReduceMean", "ReduceMax")
-        for hidden in (first_hidden, second_hidden)
-    ]
-    return graph.serialise(states=op("Squeeze", states, [0]), hidden=op("Concat", *pooled, axis=0))
+    hidden = op("Concat", first_hidden, second_hidden, axis=2)
+    return graph.serialise(states=op("Squeeze", states, [0]), hidden=op("Squeeze", hidden, [0]))
 
 
 class _Graph:
