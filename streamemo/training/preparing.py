@@ -24,7 +24,8 @@ from streamemo.training.settings import Settings
 from streamemo.training.svm import Rows
 
 MOST_RAW_INPUTS = 1000  # wider features are projected first
-N_COMPONENTS, N_INPUTS, N_NETWORK_INPUTS = 640, 256, 128
+N_INPUTS, N_NETWORK_INPUTS = 256, 128
+FEWEST_COMPONENTS, MOST_COMPONENTS = 100, 640
 # With fewer, the components make the training rows seem less alike than new rows will, and a tree
 # is fitted on weaker scores than it then meets.
 ROWS_PER_COMPONENT = 5
@@ -52,10 +53,9 @@ def prepare(examples: Examples, settings: Settings, progress: Progress = silent)
     seed = settings.seed
     progress("Projecting", 0.0, "")
     n_rows, n_features = examples.features.shape
-    most = min(N_COMPONENTS, n_rows // ROWS_PER_COMPONENT + 1) if settings.network else N_COMPONENTS
-    projection = fit_projection(
-        examples.features, most if n_features > MOST_RAW_INPUTS else None, seed
-    )
+    n_components = min(max(n_rows // ROWS_PER_COMPONENT, FEWEST_COMPONENTS), MOST_COMPONENTS)
+    is_wide = n_features > MOST_RAW_INPUTS
+    projection = fit_projection(examples.features, n_components if is_wide else None, seed)
     lessons = Lessons(examples, project(projection, examples.features), settings.fading, seed)
     relatives, identity = [False], None
     if settings.baseline and set(lessons.labels[lessons.has_baseline]) == set(lessons.labels):
