@@ -21,7 +21,9 @@ STRETCH = 0.25
 def fit_projection(features: Floats, n_components: int | None, seed: int = 0) -> Projection:
     """Standardise, and keep `n_components` principal components if there are more features."""
     rows = subsample(np.ones(len(features)), MOST_ROWS, np.random.default_rng(seed))
-    sample = features[rows].astype(np.float32, copy=False)
+    sample = np.empty((len(rows), features.shape[1]), np.float32)
+    for at, row in enumerate(rows):  # indexing them all at once would make one more copy
+        sample[at] = features[row]
     centre = sample.mean(axis=0, dtype=float)
     sample -= centre.astype(sample.dtype)  # in place from here on: it may be hundreds of megabytes
     scale = np.sqrt(np.einsum("ij,ij->j", sample, sample) / len(sample))
