@@ -30,30 +30,27 @@ class Baseline:
     def judge(self, features: Floats, inputs: Floats, alone: Floats, duration_s: float) -> Floats:
         """Refine one utterance's probabilities, and remember it if it is calm. Each array has one
         row, and the probabilities are without priors."""
-        identity = self._voices.identify(features)
+        identity, anger = self._voices.identify(features), alone @ self._is_anger
         refined, n_calm = alone, 0.0
         if self._calm:
             memory, identities, weights = (
                 np.array([part]) for part in zip(*self._calm, strict=True)
             )
-            weights = weights * same_voice(identity, identities, alone @ self._is_anger)
+            weights = weights * same_voice(identity, identities, anger)
             refined, n_calm = self._voices.refine(alone, inputs, memory, weights), weights.sum()
         self.progress = min(float(n_calm) / READY, 1.0)
         if n_calm < FULL:
-            self._learn(inputs[0], identity, alone[0], refined[0], duration_s)
+            self._learn(inputs[0], identity, anger[0], refined[0], duration_s)
         return refined
 
     def _learn(
-        self, inputs: Floats, identity: Floats, alone: Floats, refined: Floats, duration_s: float
+        self, inputs: Floats, identity: Floats, anger: float, refined: Floats, duration_s: float
     ) -> None:
         length = float(length_weight(np.array(duration_s)))
-        self._recent = [
-            *self._recent[1 - N_RECENT :],
-            (identity[0], alone @ self._is_anger, length),
-        ]
-        identities, anger, lengths = (np.array(part) for part in zip(*self._recent, strict=True))
+        self._recent = [*self._recent[1 - N_RECENT :], (identity[0], anger, length)]
+        identities, angers, lengths = (np.array(part) for part in zip(*self._recent, strict=True))
         heat = np.average(
-            anger, weights=lengths * ramp(identities @ identity[0], UNLIKE, ALIKE) + 1e-9
+            angers, weights=lengths * ramp(identities @ identity[0], UNLIKE, ALIKE) + 1e-9
         )
         # The further the baseline has come, the more an utterance must sound neutral against it.
         neutral = refined * self._priors @ self._is_neutral / (refined @ self._priors)

@@ -73,7 +73,8 @@ def prepare(examples: Examples, settings: Settings, progress: Progress = silent)
 def _through_networks(
     projection: Projection, lessons: Lessons, relatives: list[bool], seed: int, progress: Progress
 ) -> tuple[Projection, list[View]]:
-    committees = [_committee(lessons, relative, seed, progress) for relative in relatives]
+    folds = inner_folds(lessons.labels, lessons.groups, N_MEMBERS, seed)
+    committees = [_committee(lessons, relative, folds, seed, progress) for relative in relatives]
     sample = lessons.inputs[:: len(lessons.inputs) // MOST_ROWS + 1]
     axes, networks = narrow(committees, sample, N_NETWORK_INPUTS)
     return followed_by(projection, axes), [
@@ -82,7 +83,9 @@ def _through_networks(
     ]
 
 
-def _committee(lessons: Lessons, relative: bool, seed: int, progress: Progress) -> Committee:
+def _committee(
+    lessons: Lessons, relative: bool, folds: Ints, seed: int, progress: Progress
+) -> Committee:
     shares = lessons.weights * (lessons.has_baseline | (not relative))
     labels = _rows(lessons, relative).labels
     balance = 1 / np.bincount(labels, shares[shares > 0] / shares.sum() * len(lessons.classes))
@@ -91,7 +94,6 @@ def _committee(lessons: Lessons, relative: bool, seed: int, progress: Progress) 
         inputs, labels = lessons.draw(rows, relative=relative)
         return inputs, labels, balance[labels]
 
-    folds = inner_folds(lessons.labels, lessons.groups, N_MEMBERS, seed)
     committee = Committee(lessons.inputs.shape[1], len(lessons.classes), folds, seed)
     stage = "The network for baselines" if relative else "The network"
     committee.fit(draw, shares, lambda done: progress(stage, done, ""))
