@@ -6,6 +6,7 @@ from threading import Event
 
 import soundfile
 
+from streamemo.audio.codecs import missing_extra
 from streamemo.audio.formats import Format
 from streamemo.errors import SourceError
 from streamemo.files import sound_path
@@ -42,10 +43,9 @@ class FileSource:
             cause = "the WAV header is cut off or damaged" if self.is_wav else NOT_AUDIO
             raise SourceError(cause) from error
         with sound:
-            if sound.frames or not self.is_wav:
+            if not (self.is_wav and _is_misread(sound)):
                 self._read(sound, paced(emit, stop) if self.options.realtime else emit, stop)
                 return
-        # soundfile sees no audio in a WAV file whose writer never filled in its size.
         PipeSource(self.path, self.options).run(emit, stop)
 
     def _read(self, sound: _ForwardFile, emit: Emit, stop: Event) -> None:
@@ -73,3 +73,9 @@ class FileSource:
             ) from error
         finally:
             emit(frames)
+
+
+def _is_misread(wav: _ForwardFile) -> bool:
+    """soundfile sees no audio if the writer never filled in the size. And it decodes the pad byte
+    after an odd number of GSM blocks as one more block, of loud noise."""
+    return not wav.frames or (wav.subtype == "GSM610" and not missing_extra("gsm_ms"))

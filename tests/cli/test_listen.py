@@ -118,9 +118,7 @@ def test_wav_files_of_other_tools_read_the_same_piped(data):
         from_file, piped = listen(path), listen(stdin=path.read_bytes())
         assert len(of_type(from_file, "stream_end")) == soundfile.info(path).channels
         assert heard(piped)
-        assert [u[1] for u in heard(piped)] == pytest.approx(
-            [u[1] for u in heard(from_file)], abs=0.04
-        )
+        assert heard(piped) == heard(from_file), path.name
 
 
 def test_channels_are_streams_of_one_call_and_the_agent_is_not_analysed():
