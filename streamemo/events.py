@@ -7,8 +7,8 @@ import msgspec
 
 VERSION = 1
 UNCERTAIN = "uncertain"
-NEUTRAL = "neutral"
-EMOTIONS = ("anger", "boredom", "disgust", "fear", "happiness", NEUTRAL, "sadness", "surprise")
+ANGER, NEUTRAL = "anger", "neutral"
+EMOTIONS = (ANGER, "boredom", "disgust", "fear", "happiness", NEUTRAL, "sadness", "surprise")
 
 Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e10)]
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]

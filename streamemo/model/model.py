@@ -38,6 +38,11 @@ class Model:
     def emotions(self) -> tuple[str, ...]:
         return self.classifier.tree.classes
 
+    def chance_of(self, emotion: str, probabilities: Floats) -> Floats:
+        """That emotion's column of `probabilities`, or zeros if the model does not have it."""
+        chance: Floats = probabilities @ np.array([name == emotion for name in self.emotions])
+        return chance
+
     def is_speech(self, features: Floats) -> Bools:
         if self.speech_check is None:
             return np.ones(len(features), bool)

@@ -4,16 +4,16 @@ from collections import deque
 from dataclasses import dataclass
 
 from streamemo.errors import StreamemoError
-from streamemo.events import Alert
+from streamemo.events import ANGER, Alert
 from streamemo.text import clock
 
 # An episode is over once the seconds in the window have fallen to this share of the threshold.
 RELEASE = 0.25
 # An utterance counts for none of its length at the first probability, and all at the second.
-DOUBTFUL, CERTAIN = 0.25, 0.5
-# Both are this much higher with no baseline, when a loud calm voice is easily taken for angry.
-UNKNOWN_VOICE = 0.05
-MOST_PER_UTTERANCE_S = 1.5  # so that a sharp remark or two, however long, is not an episode
+DOUBTFUL, CERTAIN = 0.25, 0.4
+# A sharp remark or two, however long, is not an episode. So an utterance counts for this much at
+# most or, so that a high threshold stays within reach, for this share of it.
+MOST_PER_UTTERANCE_S, MOST_SHARE = 1.2, 0.2
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class AlertRule:
     Seconds are counted, not shares, so that a calm second voice cannot dilute them.
     """
 
-    emotions: tuple[str, ...] = ("anger",)
+    emotions: tuple[str, ...] = (ANGER,)
     threshold_s: float = 3.5
     window_s: float = 30.0
 
@@ -47,19 +47,16 @@ class AlertWatch:
         self._rule = rule
         self._recent: deque[tuple[float, float, str]] = deque()  # end, seconds counted, emotion
 
-    def observe(
-        self, start_s: float, end_s: float, chances: dict[str, float], known: float = 1.0
-    ) -> Alert | None:
-        """`known` is how far the voice's baseline has come, from 0 to 1."""
+    def observe(self, start_s: float, end_s: float, chances: dict[str, float]) -> Alert | None:
         rule = self._rule
         if self._seconds_before(start_s) <= RELEASE * rule.threshold_s:
             self.active = False
         watched = {emotion: chances.get(emotion, 0.0) for emotion in rule.emotions}
-        chance = sum(watched.values()) - UNKNOWN_VOICE * (1 - known)
-        share = min((chance - DOUBTFUL) / (CERTAIN - DOUBTFUL), 1.0)
+        share = min((sum(watched.values()) - DOUBTFUL) / (CERTAIN - DOUBTFUL), 1.0)
         if share > 0:
             leader = max(watched, key=watched.__getitem__)
-            self._recent.append((end_s, share * min(end_s - start_s, MOST_PER_UTTERANCE_S), leader))
+            most_s = max(MOST_PER_UTTERANCE_S, MOST_SHARE * rule.threshold_s)
+            self._recent.append((end_s, share * min(end_s - start_s, most_s), leader))
         total_s = self._seconds_before(end_s)
         if self.active or total_s < rule.threshold_s:
             return None

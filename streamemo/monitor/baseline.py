@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamemo.arrays import Floats
-from streamemo.events import NEUTRAL
+from streamemo.events import ANGER, NEUTRAL
 from streamemo.model.model import Model
 from streamemo.model.voices import ALIKE, UNLIKE, Voices, length_weight, ramp, same_voice
 
@@ -20,41 +20,45 @@ HOT_ABOVE_CALM = 0.2
 class Baseline:
     def __init__(self, model: Model, voices: Voices) -> None:
         self.progress = 0.0  # of the latest voice's baseline, from 0 to 1
-        self._voices = voices
-        self._priors = np.array(model.priors)
-        self._is_neutral = np.array(model.emotions) == NEUTRAL
-        self._is_anger = np.array(model.emotions) == "anger"
+        self._model, self._voices = model, voices
         self._calm: list[tuple[Floats, Floats, float]] = []  # inputs, identity and weight
         self._recent: list[tuple[Floats, float, float]] = []  # identity, anger and weight
 
     def judge(self, features: Floats, inputs: Floats, alone: Floats, duration_s: float) -> Floats:
         """Refine one utterance's probabilities, and remember it if it is calm. Each array has one
         row, and the probabilities are without priors."""
-        identity, anger = self._voices.identify(features), alone @ self._is_anger
-        refined, n_calm = alone, 0.0
-        if self._calm:
-            memory, identities, weights = (
-                np.array([part]) for part in zip(*self._calm, strict=True)
-            )
-            weights = weights * same_voice(identity, identities, anger)
-            refined, n_calm = self._voices.refine(alone, inputs, memory, weights), weights.sum()
-        self.progress = min(float(n_calm) / READY, 1.0)
-        if n_calm < FULL:
-            self._learn(inputs[0], identity, anger[0], refined[0], duration_s)
+        identity, anger = self._voices.identify(features), self._model.chance_of(ANGER, alone)
+        length = float(length_weight(np.array(duration_s)))
+        self._recent = [*self._recent[1 - N_RECENT :], (identity[0], anger[0], length)]
+        memory, weights = self._recall(identity, anger)
+        self.progress = min(float(weights.sum()) / READY, 1.0)
+        cool = self._coolness() if self.progress < 1 else 1.0
+        refined = alone
+        if self.progress:
+            # Its first utterance or two may have been anger misheard, so an unfinished baseline
+            # cannot excuse a voice that has since sounded angry.
+            trust = cool + (1 - cool) * self.progress**3
+            refined = self._voices.refine(alone, inputs, memory, trust * weights)
+        if weights.sum() < FULL and (weight := length * self._calmness(cool, refined[0])) > 0.1:
+            self._calm = [*self._calm[1 - MOST_REMEMBERED :], (inputs[0], identity[0], weight)]
         return refined
 
-    def _learn(
-        self, inputs: Floats, identity: Floats, anger: float, refined: Floats, duration_s: float
-    ) -> None:
-        length = float(length_weight(np.array(duration_s)))
-        self._recent = [*self._recent[1 - N_RECENT :], (identity[0], anger, length)]
+    def _recall(self, identity: Floats, anger: Floats) -> tuple[Floats, Floats]:
+        """The calm utterances, and how much each counts for this voice."""
+        if not self._calm:
+            return np.zeros(0), np.zeros(0)
+        memory, identities, weights = (np.array([part]) for part in zip(*self._calm, strict=True))
+        return memory, weights * same_voice(identity, identities, anger)
+
+    def _coolness(self) -> float:
+        """From 1 to 0, as the latest voice's last few utterances sound angry with no baseline."""
         identities, angers, lengths = (np.array(part) for part in zip(*self._recent, strict=True))
-        heat = np.average(
-            angers, weights=lengths * ramp(identities @ identity[0], UNLIKE, ALIKE) + 1e-9
-        )
-        # The further the baseline has come, the more an utterance must sound neutral against it.
-        neutral = refined * self._priors @ self._is_neutral / (refined @ self._priors)
-        cool = ramp(heat - self._voices.calm_below, HOT_ABOVE_CALM, 0)
-        calm = (1 - self.progress) * cool + self.progress**2 * ramp(neutral, 0.5, 0.8)
-        if (weight := length * float(calm)) > 0.1:
-            self._calm = [*self._calm[1 - MOST_REMEMBERED :], (inputs, identity[0], weight)]
+        weights = lengths * ramp(identities @ identities[-1], UNLIKE, ALIKE) + 1e-9
+        heat = angers @ weights / weights.sum()
+        return float(ramp(heat - self._voices.calm_below, HOT_ABOVE_CALM, 0))
+
+    def _calmness(self, cool: float, refined: Floats) -> float:
+        """The further the baseline has come, the more neutral an utterance must sound by it."""
+        chances = refined * self._model.priors
+        neutral = self._model.chance_of(NEUTRAL, chances) / chances.sum()
+        return (1 - self.progress) * cool + self.progress**2 * float(ramp(neutral, 0.5, 0.8))

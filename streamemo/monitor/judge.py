@@ -39,9 +39,7 @@ class Judge:
         chances[best] = round(chances[best] + 1 - chances.sum(), DECIMALS)  # so that they sum to 1
         probabilities = dict(zip(model.emotions, chances.tolist(), strict=True))
         confidence = float(chances[best])
-        alert = self._watch.observe(
-            start_s, end_s, probabilities, baseline.progress if baseline else 1.0
-        )
+        alert = self._watch.observe(start_s, end_s, probabilities)
         utterance = Utterance(
             start=start_s,
             end=end_s,

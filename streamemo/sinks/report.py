@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from datetime import date, datetime, time
 from itertools import groupby
 
-from streamemo.events import Alert, Event, Notice, StreamEnd, StreamStart, Utterance
+from streamemo.events import ANGER, Alert, Event, Notice, StreamEnd, StreamStart, Utterance
 from streamemo.pages import page, safe, table, tiles
 from streamemo.sinks.describe import look, timeline
 from streamemo.text import clock, count
@@ -57,7 +57,7 @@ class Report:
                 stream.times.extend((event.start, event.end))
                 stream.emotions.append(sys.intern(event.emotion))
                 stream.duration_s = event.end
-                stream.anger_s += (event.end - event.start) * (event.emotion == "anger")
+                stream.anger_s += (event.end - event.start) * (event.emotion == ANGER)
             elif isinstance(event, Alert):
                 stream.alerts.append(event)
             elif isinstance(event, StreamEnd):

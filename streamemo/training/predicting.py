@@ -9,7 +9,7 @@ from sklearn.model_selection import PredefinedSplit
 
 from streamemo.arrays import Floats, Ints
 from streamemo.errors import CorpusError
-from streamemo.events import NEUTRAL
+from streamemo.events import ANGER, NEUTRAL
 from streamemo.model.model import Model
 from streamemo.model.voices import length_weight, same_voice
 from streamemo.training.baselines import pick_calm
@@ -48,7 +48,7 @@ def predict(model: Model, examples: Examples) -> Predictions:
         identity = model.voices.identify(examples.features)
         weights = length_weight(examples.duration_s)[picks] * (picks >= 0)
         remembered = identity[picks] * (picks >= 0)[..., None]
-        weights *= same_voice(identity, remembered, alone @ (np.array(model.emotions) == "anger"))
+        weights *= same_voice(identity, remembered, model.chance_of(ANGER, alone))
         if weights.any():
             refined = _pool(examples, model.voices.refine(alone, inputs, inputs[picks], weights))
     folds = np.zeros(len(examples.clips), int)

@@ -31,6 +31,12 @@ def test_scattered_doubtful_or_two_long_utterances_raise_nothing():
     assert alerts("A......." * 9) == alerts("a" * 50) == alerts("AA", length_s=4) == []
 
 
+@pytest.mark.parametrize(("threshold_s", "n_utterances"), [(1, 1), (5, 5), (15, 5), (28, 7)])
+def test_unbroken_anger_reaches_any_threshold(threshold_s, n_utterances):
+    rule = AlertRule(threshold_s=threshold_s)
+    assert alerts("A" * 9, rule, length_s=4) == [(n_utterances, "anger")]
+
+
 def test_the_emotions_can_be_changed():
     assert alerts("SAS", AlertRule(("anger", "sadness"))) == [(2, "sadness")]
 

@@ -5,6 +5,8 @@ import pytest
 import soundfile
 
 from streamemo import Monitor
+from streamemo.monitor.baseline import Baseline
+from streamemo.monitor.frontend import Frontend
 from tests.helpers import DEMO, RATE, monitor_events, of_type
 
 
@@ -36,6 +38,21 @@ def test_anger_from_the_first_word_does_not_become_the_baseline(default, data):
     events = monitor_events(default, np.concatenate([np.pad(clip, 8000) for clip in clips]), 16000)
     assert len(of_type(events, "alert")) == 1
     assert not of_type(events, "utterance")[-1]["baseline_ready"]
+
+
+@pytest.mark.parametrize(("n_opening", "excused"), [(1, False), (4, True)])
+def test_only_a_finished_baseline_excuses_a_voice_that_sounds_angry(
+    default, speech, n_opening, excused
+):
+    """The same calm utterance each time, which the plain tree hears as happy and then as angry."""
+    features = Frontend(default.features, RATE).feed(speech)[0].features[None]
+    inputs, baseline = default.classifier.projection(features), Baseline(default, default.voices)
+    for emotion in ["happiness"] * n_opening + ["anger"] * 2:
+        alone = np.where(np.array([default.emotions]) == emotion, 0.6, 0.08)
+        refined = baseline.judge(features, inputs, alone, 2.0)
+    assert default.emotions[(refined * default.priors).argmax()] == (
+        "neutral" if excused else "anger"
+    )
 
 
 def test_a_second_voice_gets_a_baseline_of_its_own(default, parts):

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from streamemo.events import Alert, Event, Notice, StreamEnd, StreamStart, Utterance
+from streamemo.events import ANGER, Alert, Event, Notice, StreamEnd, StreamStart, Utterance
 from streamemo.sinks.nats.liveness import NODE_BACK, NODE_LOST
 
 MOST_ENDED = 200
@@ -38,7 +38,7 @@ class StreamState:
     _slow: float = 0.0
 
     def hear(self, utterance: Utterance) -> None:
-        anger = utterance.probabilities.get("anger", 0.0)
+        anger = utterance.probabilities.get(ANGER, 0.0)
         self._heat = self.heat(utterance.end) + anger * (utterance.end - utterance.start)
         self._fast += 0.5 * (anger - self._fast)
         self._slow += 0.15 * (anger - self._slow)
