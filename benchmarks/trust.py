@@ -98,11 +98,12 @@ def corpus_scores(data, name):
     scores = evaluate_model(load_model(no_emodb), emodb).scores
     yield "emodb left wholly out, UAR", f"{scores.uar:.1%} / {scores.uar_with_baseline:.1%}"
     usual = Settings(features=rebuild.RECIPES[name].features)
-    scores = evaluate_method(usual, load_corpus(data / "emodb"), "loso").scores
-    yield (
-        "emodb alone, 7 emotions, one speaker out",
-        f"{scores.uar:.1%} / {scores.uar_with_baseline:.1%}",
-    )
+    for corpus, split in (("emodb", "loso"), ("cremad", N_FOLDS)):
+        scores = evaluate_method(usual, load_corpus(data / corpus), split).scores
+        yield (
+            f"{corpus} alone with the usual settings: UAR, calibration error",
+            f"{scores.uar:.1%} / {scores.uar_with_baseline:.1%}, {scores.calibration_error:.3f}",
+        )
 
 
 def ordinary_calls(data, name):

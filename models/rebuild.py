@@ -21,13 +21,14 @@ from streamemo.training.trainer import extract_for_training, fit_model
 
 EMOTIONS = ("anger", "disgust", "fear", "happiness", "neutral", "sadness")
 RECIPES = {
-    "default": Settings("ward", FeatureSet("encoder"), augment=6, fading=0.4, speech_check=False),
+    # Trained with ordinary speech, its plain tree hardly ever hears anger in a calm voice.
+    "default": Settings(
+        "ward", FeatureSet("encoder"), augment=6, fading=0.4, calm_below=0.08, speech_check=False
+    ),
     "classic": Settings(
         "ward", FeatureSet("is09"), augment=4, neutral_prior=0.65, speech_check=False
     ),
 }
-# Trained with ordinary speech, the encoder's plain tree hardly ever hears anger in a calm voice.
-CALM_BELOW = {"default": 0.08, "classic": 0.35}
 PROMPTS = Path("/usr/share/asterisk/sounds")  # Debian's asterisk-core-sounds-{en,es,fr,it,ru}-wav
 N_PROMPT_VOICES = 5
 PIECE_S = 10
@@ -96,10 +97,7 @@ def build(name, speech, other, progress=silent):
     model = fit_model(speech, RECIPES[name], progress=progress)
     settings = model.provenance.settings | {"speech_check": "true"}
     provenance = replace(model.provenance, settings=settings)
-    voices = replace(model.voices, calm_below=CALM_BELOW[name])
-    return replace(
-        model, speech_check=speech_check(speech, other), provenance=provenance, voices=voices
-    )
+    return replace(model, speech_check=speech_check(speech, other), provenance=provenance)
 
 
 if __name__ == "__main__":

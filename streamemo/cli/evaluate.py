@@ -75,7 +75,7 @@ def evaluate(
     with on_cluster(cluster), progress_bars() as progress:
         if method:
             given = plain | {"telephone": telephone}
-            settings = learning.make_settings(method, features, rate, ga, svm, **given)
+            settings = learning.make_settings(clips, method, features, rate, ga, svm, **given)
             result = evaluate_method(settings, clips, folds, n_jobs=n_jobs, progress=progress)
         else:
             loaded = load_model(str(model))

@@ -117,6 +117,7 @@ Cluster = Annotated[
 
 
 def make_settings(
+    clips: Sequence["Clip"],
     method: str,
     features: str | None,
     rate: int | None,
@@ -124,7 +125,7 @@ def make_settings(
     svm: list[str] | None,
     **rest: Any,
 ) -> "Settings":
-    """Options that are None keep their defaults. The result is printed."""
+    """Options that are None keep their defaults. The result is printed as it suits the clips."""
     from streamemo.training import FeatureSet, GaSettings, Settings, SvmSettings
 
     feature_set = FeatureSet((features or FeatureSet.name).lower(), rate or FeatureSet.sample_rate)
@@ -137,7 +138,8 @@ def make_settings(
         svm=_assign(SvmSettings, "--svm", svm),
         **given,
     )
-    say("settings: " + " ".join(f"{name}={value}" for name, value in settings.describe().items()))
+    described = settings.suited_to(clips).describe()
+    say("settings: " + " ".join(f"{name}={value}" for name, value in described.items()))
     return settings
 
 

@@ -53,6 +53,7 @@ def train(
     clips = load_corpus(*corpora, emotions=split_commas(emotions))
     learning.check_outputs([output], corpora, clips)
     settings = learning.make_settings(
+        clips,
         method,
         features,
         rate,

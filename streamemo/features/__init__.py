@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
 
+import numpy as np
+
 from streamemo.arrays import Floats
 from streamemo.errors import ModelError
 from streamemo.features import encoder, prosodic
@@ -36,6 +38,11 @@ class FeatureSet:
     def names(self) -> tuple[str, ...]:
         """One for each feature. The part before the first dot is its family."""
         return NAMES[self.name]
+
+    @property
+    def dtype(self) -> type[np.floating]:
+        """For storing many rows. The encoder's int8 products round far more than float16 does."""
+        return np.float16 if self.name == "encoder" else np.float32
 
     def prepare(self) -> Callable[[], Extractor]:
         """Load what the extractors share, downloading it the first time; return their maker."""

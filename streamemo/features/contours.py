@@ -61,7 +61,8 @@ class Contours:
         out = np.empty((len(NAMES), len(frames)), np.float32)
         middle = frames[:, self._first : self._last]
         before = frames[:, self._first - 1 : self._last - 1]
-        out[ZCR] = np.bitwise_count(np.packbits(middle * before < 0, axis=1)).sum(1)
+        crossed = (middle < 0) != (before < 0)  # also by way of zero, which a quiet line often hits
+        out[ZCR] = np.bitwise_count(np.packbits(crossed, axis=1)).sum(1)
         out[ZCR] /= middle.shape[1]
         out[ENERGY] = np.sqrt(np.vecdot(middle, middle) / middle.shape[1])
         out[PITCH], out[HNR] = self._pitch(frames)

@@ -14,11 +14,12 @@ from streamemo.arrays import Floats, Ints
 from streamemo.model.network import Network, gates_and_values, scores, softmax
 
 N_MEMBERS, N_UNITS = 5, 96
-N_PASSES, BATCH, FEWEST_STEPS, MOST_STEPS = 16, 512, 500, 2400
-RATE, WARM_UP_STEPS, DECAY = 3e-3, 100, 1.5
-NOISE = 0.7  # on inputs whose mean variance is 1
-DROPOUT = 0.25
-SMOOTHING = 0.1  # of the labels: listeners often hear another emotion than the one acted
+N_PASSES, BATCH, FEWEST_STEPS, MOST_STEPS = 16, 512, 250, 2400
+RATE, WARM_UP_STEPS, DECAY = 3e-3, 100, 2.0
+# By the number of rows, since few are soon learnt by heart. The inputs' mean variance is 1.
+NOISE = {2_000: 0.7, 20_000: 0.4}
+DROPOUT = 0.45
+SMOOTHING = 0.15  # of the labels: listeners often hear another emotion than the one acted
 N_RANDOM_ROWS = 4096
 
 Draw = Callable[[Ints], tuple[Floats, Ints, Floats]]  # rows to their inputs, labels and weights
@@ -43,7 +44,8 @@ class Committee:
         n_steps = int(np.clip(N_PASSES * n_rows / BATCH, FEWEST_STEPS, MOST_STEPS))
         batches = rng.choice(len(shares), (n_steps, BATCH), p=shares / shares.sum())
         # Fresh random numbers for each step would take as long as the step.
-        noise = NOISE * rng.standard_normal((N_RANDOM_ROWS, len(self.hidden)), np.float32)
+        noise = rng.standard_normal((N_RANDOM_ROWS, len(self.hidden)), np.float32)
+        noise *= np.interp(n_rows, list(NOISE), list(NOISE.values()))
         survives = rng.random((N_RANDOM_ROWS, self._n_members * N_UNITS)) > DROPOUT
         keeps = survives / np.float32(1 - DROPOUT)
         means, squares = ([np.zeros_like(p) for p in parameters] for _ in range(2))

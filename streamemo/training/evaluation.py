@@ -90,6 +90,7 @@ def evaluate_method(
 ) -> Evaluation:
     """`folds` is a number, `loso`, or None for the manifest's `fold` column, or else five."""
     check_enough(clips)
+    settings = settings.suited_to(clips)  # every fold is trained as the whole corpus would be
     numbers = choose_folds(clips, None if folds is None else str(folds).lower(), settings.seed)
     warnings = list(filter(None, [voices_warning(clips)]))
     folds_of = defaultdict(set)

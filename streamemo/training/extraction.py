@@ -108,11 +108,14 @@ def extract_features(
         np.savez(buffer, **result)
         write_whole(paths[number], buffer.getvalue(), private=True)
         progress("Features", done / len(missing), "")
-    return _gather(clips, batches, paths)
+    return _gather(clips, features, batches, paths)
 
 
 def _gather(
-    clips: Sequence[Clip], batches: list[tuple[list[int], int]], paths: list[Path]
+    clips: Sequence[Clip],
+    features: FeatureSet,
+    batches: list[tuple[list[int], int]],
+    paths: list[Path],
 ) -> Examples:
     """Read the cached batches into one set of examples."""
     skipped: dict[int, str] = {}
@@ -127,11 +130,10 @@ def _gather(
     duration_s, clip_index, copies = map(np.concatenate, zip(*rows, strict=True))
     # Filled a batch at a time, so that the features are never in memory twice.
     wanted, n_read, n_kept = ~np.isin(clip_index, list(skipped)), 0, 0
-    for number, path in enumerate(paths):
+    matrix = np.empty((wanted.sum(), len(features.names)), features.dtype)
+    for path in paths:
         with np.load(path) as stored:
             part = stored["features"]
-        if number == 0:
-            matrix = np.empty((wanted.sum(), part.shape[1]), part.dtype)
         kept = part[wanted[n_read : n_read + len(part)]]
         matrix[n_kept : n_kept + len(kept)] = kept
         n_read, n_kept = n_read + len(part), n_kept + len(kept)
@@ -170,9 +172,7 @@ def _extract_batch(
             problems.append(str(error))
             continue
         rows += [(index, segment) for segment in segments]
-    # The encoder's features are many, and its int8 products round far more than float16 does.
-    dtype = np.float16 if features.name == "encoder" else np.float32
-    matrix = np.array([segment.features for _, segment in rows], dtype)
+    matrix = np.array([segment.features for _, segment in rows], features.dtype)
     return {
         "features": matrix.reshape(len(rows), len(features.names)),
         "duration_s": np.array([segment.end_s - segment.start_s for _, segment in rows]),

@@ -47,7 +47,9 @@ class Lessons:
         self.weights[is_harsh(examples.copy)] *= HARSH_WEIGHT
         self.weights[self._borrows] *= BORROWED_WEIGHT
         chances = self.weights * lends
-        self._chances = np.cumsum(chances / np.bincount(self.labels, chances + 1e-12)[self.labels])
+        chances /= np.bincount(self.labels, chances + 1e-12)[self.labels]
+        self._chances = np.cumsum(chances)
+        self._lent = np.bincount(self.labels, chances) / (chances.sum() or 1)  # by emotion
 
         # For each emotion of each session, its mean less that of the session's neutral.
         _, first, self._cells, _ = np.unique_all(_numbered(sessions, self.labels))
@@ -67,6 +69,12 @@ class Lessons:
         if relative:
             heard = less_baselines(heard, self.inputs, self._lengths, self._picks[rows], rng)
         return heard, self.labels[lenders]
+
+    def class_shares(self, weights: Floats) -> Floats:
+        """How often each emotion comes, if rows are drawn by these weights."""
+        own = np.bincount(self.labels, weights * ~self._borrows)
+        shares: Floats = (own + self._lent * (weights @ self._borrows)) / weights.sum()
+        return shares
 
     def identity_axes(self) -> Floats | None:
         rows = self._named & (self._lengths == 1)

@@ -87,8 +87,7 @@ def _committee(
     lessons: Lessons, relative: bool, folds: Ints, seed: int, progress: Progress
 ) -> Committee:
     shares = lessons.weights * (lessons.has_baseline | (not relative))
-    labels = _rows(lessons, relative).labels
-    balance = 1 / np.bincount(labels, shares[shares > 0] / shares.sum() * len(lessons.classes))
+    balance = 1 / (lessons.class_shares(shares) * len(lessons.classes))
 
     def draw(rows: Ints) -> tuple[Floats, Ints, Floats]:
         inputs, labels = lessons.draw(rows, relative=relative)

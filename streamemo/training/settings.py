@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 
 from streamemo.errors import StreamemoError
 from streamemo.features import FeatureSet
+from streamemo.model.voices import Voices
 from streamemo.training.clips import Clip
 from streamemo.training.estimator import TreeClassifier
 from streamemo.training.extraction import clip_groups
@@ -22,6 +23,7 @@ _ALWAYS_IN_EFFECT = (
     "augment",
     "fading",
     "baseline",
+    "calm_below",
     "speech_check",
     "neutral_prior",
     "seed",
@@ -37,6 +39,7 @@ class Settings:
     fading: float = 0.0  # the most of its strength that a clip's emotion may lose in training
     network: bool | None = None  # None: with `encoder` features, and clips enough
     baseline: bool = True
+    calm_below: float = Voices.calm_below
     speech_check: bool = True
     neutral_prior: float = 0.55
     confusion: str = "worst"
@@ -51,8 +54,8 @@ class Settings:
             raise StreamemoError(f"unknown matrix {self.confusion!r}: use {', '.join(CONFUSIONS)}")
         if not 0 < self.neutral_prior < 1:
             raise StreamemoError("the neutral prior must be between 0 and 1")
-        if not 0 <= self.fading < 1:
-            raise StreamemoError("fading must be at least 0, and below 1")
+        if not (0 <= self.fading < 1 and 0 <= self.calm_below < 1):
+            raise StreamemoError("fading and calm_below must be at least 0, and below 1")
         if not (0 <= self.augment <= 50 and 0 <= self.seed < 2**32):
             raise StreamemoError("augment must be from 0 to 50, and the seed from 0 to 2³² - 1")
 

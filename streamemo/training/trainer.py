@@ -73,7 +73,8 @@ def fit_model(
     tree, voices = replace(trainer.tree_, network=alone.network), None
     for view in relative:  # the same splits and masks, fitted again
         again = fit_tree(tree.classes, view.rows, tree.nodes, settings.svm, settings.seed, progress)
-        voices = Voices(replace(again, network=view.network), prepared.identity)
+        again = replace(again, network=view.network)
+        voices = Voices(again, prepared.identity, settings.calm_below)
     provenance = replace(
         trainer.provenance_,
         settings=settings.describe(),

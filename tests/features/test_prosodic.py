@@ -38,6 +38,12 @@ def test_a_tone_is_harmonic_and_noise_is_not():
     assert noise["pitch.mean"] < 10
 
 
+def test_a_quiet_tone_crosses_zero_as_often_when_it_is_rounded_to_a_few_levels():
+    steps = np.round(3 * np.sin(2 * np.pi * 200 * np.arange(RATE) / RATE + 0.1))
+    features = extract("is09", (steps / 32768).astype(np.float32))
+    assert features["zcr.mean"] == pytest.approx(400 / RATE, rel=0.01)
+
+
 def test_a_glide_has_its_slope_and_its_delta():
     hz = np.linspace(120, 220, RATE)  # 1 Hz in each frame
     features = extract("is09", np.sin(2 * np.pi * np.cumsum(hz) / RATE).astype(np.float32))

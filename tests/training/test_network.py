@@ -91,6 +91,14 @@ def test_neutral_only_speakers_borrow_the_others_emotions(an_actor_and_a_reader)
     assert inputs[labels == 1] == pytest.approx(0, abs=1e-3)
 
 
+def test_the_emotions_are_drawn_as_often_as_the_lessons_say(an_actor_and_a_reader):
+    lessons = Lessons(an_actor_and_a_reader, an_actor_and_a_reader.features, 0, seed=0)
+    weights = np.where(np.arange(220) < 20, 30.0 * (lessons.labels == 0), 1)
+    _, labels = lessons.draw(np.repeat(np.arange(220), 20 * weights.astype(int)), relative=False)
+    assert lessons.class_shares(weights) == pytest.approx([0.8, 0.2])
+    assert np.mean(labels == 0) == pytest.approx(0.8, abs=0.02)
+
+
 def test_fading_weakens_acted_emotions_and_leaves_neutral_alone(an_actor_and_a_reader):
     lessons = Lessons(an_actor_and_a_reader, an_actor_and_a_reader.features, 0.4, seed=0)
     inputs, labels = lessons.draw(np.tile(np.arange(20), 50), relative=False)
