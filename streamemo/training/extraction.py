@@ -24,6 +24,7 @@ from streamemo.training.clips import Clip
 from streamemo.training.progress import Progress, silent
 
 BATCH_CLIPS = 100
+WORKER_IDLE_S = 2  # each holds an encoder, and the projection that comes next needs the memory
 NO_SPEECH = "no speech was found"
 FEATURE_CODE = (
     "audio/*.py",
@@ -101,7 +102,8 @@ def extract_features(
     jobs = [([clips[i] for i in indices], features, telephone, copy) for indices, copy in batches]
     paths = [_cache_path(*job) for job in jobs]
     missing = [number for number, path in enumerate(paths) if not _is_whole(path)]
-    parallel = Parallel(n_jobs if len(missing) > 1 else 1, return_as="generator")
+    n_jobs = n_jobs if len(missing) > 1 else 1
+    parallel = Parallel(n_jobs, return_as="generator", idle_worker_timeout=WORKER_IDLE_S)
     fresh = parallel(delayed(_extract_batch)(*jobs[number]) for number in missing)
     for done, (result, number) in enumerate(zip(fresh, missing, strict=True), 1):
         buffer = io.BytesIO()
