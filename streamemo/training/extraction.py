@@ -56,6 +56,11 @@ class Examples:
         """A number for each speaker or, with fewer than two speakers, for each recording."""
         return clip_groups(self.clips)[self.clip_index]
 
+    @property
+    def named(self) -> Bools:
+        """Whether each row's clip names its speaker."""
+        return np.array([bool(clip.speaker) for clip in self.clips])[self.clip_index]
+
     def used_clips(self) -> list[Clip]:
         return [self.clips[index] for index in np.unique(self.clip_index)]
 

@@ -27,7 +27,7 @@ class Lessons:
         self.classes, self.labels = np.unique(examples.labels, return_inverse=True)
         self.groups = examples.groups
         self._sessions = sessions = _numbered(self.groups, examples.copy)
-        self._named = np.array([bool(clip.speaker) for clip in examples.clips])[examples.clip_index]
+        self._named = examples.named
         corpora = np.unique_inverse([clip.corpus for clip in examples.clips]).inverse_indices
         self._corpora = corpora[examples.clip_index]
         self._rng = np.random.default_rng(seed)
@@ -37,7 +37,6 @@ class Lessons:
         if len({examples.clips[index].voice for index in examples.clip_index[calm]}) < 2:
             calm[:] = False
         self._picks = pick_calm(calm, sessions, examples.clip_index, self._rng)
-        self.has_baseline: Bools = self._picks[:, 0] >= 0
 
         only_calm = (np.bincount(sessions, ~calm) == 0)[sessions]
         lends = ~only_calm & np.isin(sessions, sessions[calm])
@@ -57,6 +56,10 @@ class Lessons:
         neutral_cells[sessions[calm]] = self._cells[calm]
         means = means_by(inputs, self._cells)
         self._shifts = (means - means[neutral_cells[sessions[first]]]) * lends[first, None]
+
+    def drawable(self, *, relative: bool) -> Bools:
+        """Every row or, if `relative`, those that have a baseline."""
+        return (self._picks[:, 0] >= 0) | (not relative)
 
     def draw(self, rows: Ints, *, relative: bool) -> tuple[Floats, Ints]:
         """These rows' inputs, less a baseline if `relative`, and their labels."""

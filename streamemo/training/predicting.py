@@ -126,7 +126,7 @@ def cross_validate(
 
 def _predict_flat(known: Examples, unknown: Examples, settings: Settings) -> Predictions:
     seed = settings.seed
-    prepared = prepare(known, replace(settings, baseline=False).suited_to(known.used_clips()))
+    prepared = prepare(known, replace(settings, baseline=False))
     rows, network = prepared.views[0].rows, prepared.views[0].network
     kept = subsample(rows.weights, MOST_FLAT_ROWS, np.random.default_rng(seed))
     labels = rows.labels[kept]
@@ -148,9 +148,8 @@ def _baseline_rows(examples: Examples) -> Ints:
     by_length = np.argsort(-examples.duration_s, kind="stable")
     calm = np.zeros(len(by_length), bool)
     calm[by_length[np.unique(examples.clip_index[by_length], return_index=True)[1]]] = True
-    named = np.array([bool(clip.speaker) for clip in examples.clips])[examples.clip_index]
     speakers = np.unique_inverse([clip.voice for clip in examples.clips]).inverse_indices
-    calm &= named & (examples.labels == NEUTRAL)
+    calm &= examples.named & (examples.labels == NEUTRAL)
     picks = pick_calm(
         calm, speakers[examples.clip_index], examples.clip_index, np.random.default_rng(0)
     )

@@ -58,7 +58,8 @@ def prepare(examples: Examples, settings: Settings, progress: Progress = silent)
     projection = fit_projection(examples.features, n_components if is_wide else None, seed)
     lessons = Lessons(examples, project(projection, examples.features), settings.fading, seed)
     relatives, identity = [False], None
-    if settings.baseline and set(lessons.labels[lessons.has_baseline]) == set(lessons.labels):
+    with_baseline = lessons.labels[lessons.drawable(relative=True)]
+    if settings.baseline and set(with_baseline) == set(lessons.labels):
         relatives.append(True)
         axes = lessons.identity_axes()
         identity = None if axes is None else followed_by(projection, axes)
@@ -86,7 +87,7 @@ def _through_networks(
 def _committee(
     lessons: Lessons, relative: bool, folds: Ints, seed: int, progress: Progress
 ) -> Committee:
-    shares = lessons.weights * (lessons.has_baseline | (not relative))
+    shares = lessons.weights * lessons.drawable(relative=relative)
     balance = 1 / (lessons.class_shares(shares) * len(lessons.classes))
 
     def draw(rows: Ints) -> tuple[Floats, Ints, Floats]:
@@ -117,7 +118,7 @@ def _by_relevance(
 
 def _rows(lessons: Lessons, relative: bool, committee: Committee | None = None) -> Rows:
     """One draw of every row or, with a committee, its scores of them."""
-    rows = np.flatnonzero(lessons.has_baseline | (not relative))
+    rows = np.flatnonzero(lessons.drawable(relative=relative))
     pieces = []
     for piece in np.array_split(rows, len(rows) // PIECE_ROWS + 1):
         inputs, labels = lessons.draw(piece, relative=relative)
