@@ -1,5 +1,7 @@
 """Text for people: outside text made harmless, and times made readable."""
 
+import re
+
 
 def printable(text: str) -> str:
     """Replace what a terminal would obey or hide (escapes, newlines, bidi marks) with `?`."""
@@ -18,3 +20,8 @@ def clock(seconds: float) -> str:
 def count(number: int, noun: str) -> str:
     """`1 call` or `2,000 calls`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def without_credentials(address: str) -> str:
+    """An address, however malformed, less any USER:PASSWORD@ and any query."""
+    return re.sub(r"^(\w+:/+)?.*:.*@|^(\w+:/+).*@", r"\1\2", address, flags=re.S).partition("?")[0]

@@ -91,8 +91,12 @@ def listen(
     ] = None,
     no_log: Annotated[bool, option(OUTPUT, "--no-log", help="Keep no log.")] = False,
     publish: Annotated[
-        str | None,
-        option(OUTPUT, metavar="URL", help="Send events to NATS JetStream at nats://HOST:PORT."),
+        list[str] | None,
+        option(
+            OUTPUT,
+            metavar="URL",
+            help="Send events to NATS JetStream at nats://HOST:PORT, or to any of a list.",
+        ),
     ] = None,
     node: Annotated[
         str | None,
@@ -205,11 +209,11 @@ def listen(
     if publish:
         from streamemo.sinks.nats.publisher import NatsSink
 
-        runner.sinks.append(NatsSink(publish, str(node), runner.run_id, runner.notify))
+        runner.sinks.append(NatsSink(",".join(publish), str(node), runner.run_id, runner.notify))
     if webhook:
         from streamemo.sinks.webhook import WebhookSink
 
-        runner.sinks.append(WebhookSink(webhook, runner.notify))
+        runner.sinks.append(WebhookSink(webhook, runner.notify, runner.is_stopping))
     if metrics:
         from streamemo.runner.metrics import MetricsSink
 

@@ -11,23 +11,25 @@ from types import FrameType
 import typer
 
 from streamemo.cli.options import say
+from streamemo.errors import SinkError, StreamemoError
 from streamemo.events import Event, Notice
 from streamemo.runner.runner import SOURCE_ERROR, Runner
 from streamemo.sinks.log import LogSink
 from streamemo.sinks.messages import MessageSink
 
-SHUTDOWN_S = 25.0
+SHUTDOWN_S = 30.0
 STANDARD_OUTPUT = "-"
 
 
 def run(runner: Runner, log: str | None, caption: str = "") -> None:
     """`log` is a path, `STANDARD_OUTPUT` or None. The dashboard shows wherever it can."""
     servers = [source.name for source in runner.sources if "://" in source.name]
+    has_other_outputs = bool(runner.sinks)
     log_sink = log and LogSink(None if log == STANDARD_OUTPUT else Path(log), runner.fail)
     on_screen = sys.stdout.isatty() and log != STANDARD_OUTPUT
     # The dashboard would hide a failure, so on a terminal failures are told after it has gone.
     runner.sinks[:0] = [_Failures() if on_screen else MessageSink()]
-    _handle_signals(runner)
+    _handle_signals(runner, log_sink or None)
     if on_screen:
         from streamemo.sinks.dashboard.screen import Dashboard
 
@@ -42,7 +44,14 @@ def run(runner: Runner, log: str | None, caption: str = "") -> None:
         if servers and not on_screen:
             say(f"listening on {', '.join(servers)}")
 
-    runner.run(announce)
+    try:
+        runner.run(announce)
+    except BrokenPipeError:
+        # `listen call.wav | head` has all that it wants. Anything else has been cut short.
+        if has_other_outputs or not all(source.recorded for source in runner.sources):
+            raise SinkError(
+                "the program that read the events has gone; monitoring has stopped"
+            ) from None
     if runner.n_failed_sources:
         raise typer.Exit(1)
 
@@ -53,7 +62,7 @@ class _Failures(MessageSink):
         self._held: list[Event] = []
 
     def write(self, events: Sequence[Event]) -> None:
-        kinds = (SOURCE_ERROR, "no_audio")
+        kinds = (SOURCE_ERROR, "no_audio", "truncated", "webhook_failed", "events_dropped")
         self._held += [e for e in events if isinstance(e, Notice) and e.kind in kinds]
 
     def close(self) -> None:
@@ -61,9 +70,10 @@ class _Failures(MessageSink):
         super().close()
 
 
-def _handle_signals(runner: Runner) -> None:
+def _handle_signals(runner: Runner, log: LogSink | None) -> None:
     """A signal finishes the run in order. Only an output that has stalled can keep it from that."""
     signalled = False
+    terminals = [descriptor for descriptor in range(3) if os.isatty(descriptor)]
 
     def stop(_number: int, _frame: FrameType | None) -> None:
         nonlocal signalled
@@ -74,10 +84,18 @@ def _handle_signals(runner: Runner) -> None:
             timer.daemon = True
             timer.start()
 
-    for name in ("SIGINT", "SIGTERM", "SIGBREAK", "SIGHUP"):
-        number = getattr(signal, name, None)
-        if number and (name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN):  # nohup
-            signal.signal(number, stop)
+    def hang_up(number: int, frame: FrameType | None) -> None:
+        if not all(map(os.isatty, terminals)):  # a microphone must not outlive its window
+            runner.fail(StreamemoError("the terminal has closed; monitoring has stopped"))
+            stop(number, frame)
+        elif log:
+            log.reopen()
+
+    for name in ("SIGINT", "SIGTERM", "SIGBREAK"):
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), stop)
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup
+        signal.signal(signal.SIGHUP, hang_up)
 
 
 def _give_up() -> None:

@@ -14,6 +14,7 @@ from streamemo.events import Alert, Event, Notice
 from streamemo.labels import canonical_label
 from streamemo.sinks.describe import describe, time_of_day, who
 from streamemo.sinks.reading import read_events
+from streamemo.text import without_credentials
 
 Batch = list[tuple[bytes, Event]]
 
@@ -67,7 +68,7 @@ def tail(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt):
         if dashboard:
-            _show_dashboard(read, log.rpartition("@")[2])
+            _show_dashboard(read, without_credentials(log))
         else:
             for batch in read(follow, say):
                 _print(batch)

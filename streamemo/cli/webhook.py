@@ -16,12 +16,20 @@ def test_alert(
 
     Example: streamemo test-alert --webhook https://example.com/hook
     """
+    import asyncio
+    import uuid
+
     from streamemo.sinks.webhook import check_url, post_alert
 
     check_url(webhook)
-    text = "this is a test alert from streamemo; nobody is angry"
-    now = datetime.now(UTC)
-    post_alert(
-        webhook, Alert(time=now, stream="test", rule="test", emotion="anger", at=0, text=text)
+    alert = Alert(
+        time=datetime.now(UTC),
+        id=f"test-{uuid.uuid4().hex[:12]}",
+        stream="test",
+        rule="test",
+        emotion="anger",
+        at=0,
+        text="this is a test alert from streamemo; nobody is angry",
     )
+    asyncio.run(post_alert(webhook, alert))
     print("The webhook accepted the test alert.")

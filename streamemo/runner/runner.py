@@ -12,8 +12,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from streamemo.errors import StreamemoError
-from streamemo.events import Event, Notice, StreamEnd
+from streamemo.events import Alert, Event, Notice, StreamEnd
 from streamemo.runner.lane import Lane, Processor
 from streamemo.runner.process import WorkerProcess
 from streamemo.runner.router import Router
@@ -34,7 +33,8 @@ def default_workers() -> int:
 
 class Runner:
     """With `n_workers` at 0 the monitors run in this process. With a `node`, events carry its
-    name and an id. `paced` says that recordings are played in real time, so all at once."""
+    name and an id; alerts always have an id. `paced` says that recordings are played in real time,
+    so all at once."""
 
     def __init__(
         self,
@@ -67,6 +67,10 @@ class Runner:
     def stop(self) -> None:
         """Safe to call from a signal handler: it takes no lock."""
         self._stopping = True
+
+    def is_stopping(self) -> bool:
+        """Whether it was told to stop, or failed, before it had finished by itself."""
+        return self._stopping
 
     def fail(self, error: BaseException) -> None:
         """Stop, and raise this from `run`."""
@@ -106,10 +110,11 @@ class Runner:
     def _close_sinks(self) -> None:
         """Last added, first closed, so that the log still gets the others' last notices."""
         while self.sinks:
-            try:
-                self.sinks.pop().close()
-            except (StreamemoError, OSError) as error:
-                self.fail(error)
+            with self._publishing:
+                closing = self._spawn(self.sinks.pop().close, stops=False)
+            while closing.is_alive():  # a webhook may be tried for minutes
+                closing.join(0.05)
+                self._publish(Results([], {}))
             self._publish(Results([], {}))
 
     def _start_sources(self) -> list[threading.Thread]:
@@ -140,12 +145,13 @@ class Runner:
         finally:
             lane.finish()  # so that no source waits for room that will never come
 
-    def _spawn(self, work: Callable[[], None]) -> threading.Thread:
+    def _spawn(self, work: Callable[[], None], *, stops: bool = True) -> threading.Thread:
         def guarded() -> None:
             try:
                 work()
             except BaseException as error:
-                self.fail(error)
+                self._failure = self._failure or error
+                self._stopping |= stops
 
         thread = threading.Thread(target=guarded, daemon=True)
         thread.start()
@@ -165,7 +171,7 @@ class Runner:
                 sink.write(events)
 
     def _stamp(self, event: Event, number: int, now: datetime) -> Event:
-        if self._node:
+        if self._node or isinstance(event, Alert):
             event = replace(event, node=self._node, id=f"{self.run_id}-{next(self._ids)}")
         opened = self.router.opened.get(number)
         if opened is None:

@@ -10,6 +10,7 @@ from pathlib import Path
 from streamemo.errors import SinkError
 from streamemo.events import Event, parse_event
 from streamemo.sinks.log import was_replaced
+from streamemo.text import without_credentials
 
 READ_BYTES = 1 << 18
 LONGEST_LINE_BYTES = 1 << 20
@@ -44,7 +45,8 @@ def read_events(
                     warn(problem + " (any more go unmentioned)" * (index == MOST_WARNINGS - 1))
                     problems[index] = ""
         elif problems and not lines:
-            raise SinkError(f"{where} is not an event log: none of its lines is a UTF-8 JSON event")
+            name = without_credentials(where)
+            raise SinkError(f"{name} is not an event log: none of its lines is a UTF-8 JSON event")
         if batch or not lines:
             yield batch
 
@@ -56,7 +58,8 @@ def _read_file(path: Path, follow: bool) -> Iterator[list[bytes]]:
         try:
             file = open(sys.stdin.fileno() if is_stdin else path, "rb", 0)  # noqa: SIM115
         except OSError as error:
-            raise SinkError(f"cannot read the log {path}: {error.strerror}") from error
+            name = without_credentials(str(path))  # it may be a mistyped URL
+            raise SinkError(f"cannot read the log {name}: {error.strerror}") from error
         with file:
             rest, replaced = b"", False
             while True:

@@ -4,6 +4,7 @@ from pathlib import Path
 from urllib.parse import parse_qsl
 
 from streamemo.errors import SourceError
+from streamemo.sources.access import TOKEN_VARIABLE
 from streamemo.sources.endpoint import Endpoint, allow_many_sockets
 from streamemo.sources.frames import Source
 from streamemo.sources.options import FeedOptions
@@ -51,10 +52,14 @@ def _open_server(url: str, options: FeedOptions) -> Source:
     scheme = scheme.lower()
     if scheme not in ("rtp", "audiosocket", "ws", "wss"):
         raise SourceError(f"cannot listen to {scheme}://: use rtp, audiosocket, ws or wss")
+    if "@" in rest.partition("?")[0]:
+        raise SourceError(f"a {scheme}:// source takes no user or password: set {TOKEN_VARIABLE}")
     address, _, query = rest.partition("?")
     parameters = dict(parse_qsl(query, keep_blank_values=True))
     if unknown := [name for name in parameters if name.lower() not in _URL_PARAMETERS]:
-        raise SourceError(f"{url} has {unknown[0]!r}: use {', '.join(_URL_PARAMETERS)}")
+        raise SourceError(
+            f"{scheme}://{address} has {unknown[0]!r}: use {', '.join(_URL_PARAMETERS)}"
+        )
     endpoint = Endpoint.parse(address.partition("/")[0])
     options = options.with_parameters(parameters)
     allow_many_sockets()

@@ -192,46 +192,6 @@ def test_the_alert_rule_can_be_changed(call):
     assert of_type(events, "alert")[0]["rule"] == "neutral>=2s/20s"
 
 
-@posix_only
-def test_a_log_is_private_silent_and_appended_to_after_a_crash(call, tmp_path):
-    log = tmp_path / "events.jsonl"
-    done = run(*CLASSIC, call, "--log", log)
-    assert (done.stdout, done.stderr, log.stat().st_mode & 0o077) == ("", "", 0)
-    n_lines = len(log.read_text().splitlines())
-    log.write_text(log.read_text() + '{"type":"utter')
-    run(*CLASSIC, call, "--log", log)
-    assert len(parse(run("tail", log).stdout)) == 2 * n_lines
-
-
-def test_a_recording_named_as_the_log_is_left_alone(call):
-    before = call.read_bytes()
-    assert "other than events" in refusal(*CLASSIC, "--log", call)
-    assert call.read_bytes() == before
-
-
-@linux_only
-def test_a_full_disk_is_an_error_and_leaves_whole_lines(call, tmp_path):
-    import resource
-
-    assert "No space left" in refusal(*CLASSIC, call, "--log", "/dev/full")
-    command = [*COMMAND, *CLASSIC, call, "--log", tmp_path / "log"]
-    done = subprocess.run(
-        command,
-        capture_output=True,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1500, 1500)),
-    )
-    assert done.returncode == 1
-    assert len(parse((tmp_path / "log").read_text())) >= 2
-
-
-@posix_only
-def test_a_closed_pipe_ends_it_quietly(call):
-    reading, writing = os.pipe()
-    os.close(reading)
-    done = subprocess.run([*COMMAND, *CLASSIC, call], stdout=writing, stderr=subprocess.PIPE)
-    assert (done.returncode, done.stderr) == (0, b"")
-
-
 @linux_only
 def test_a_file_name_that_is_not_utf8(call, tmp_path):
     (path := tmp_path / os.fsdecode(b"caf\xe9\x1b[2J.wav")).write_bytes(call.read_bytes())

@@ -68,6 +68,9 @@ def test_calls_of_a_dead_monitor_do_not_stay_live():
     lines = screen(events + stream("old", time=datetime.now(UTC) - timedelta(hours=1)))
     assert "1 live   NODE LOST: b" in lines[0]
     assert ["lost" in line for line in lines[2:5]] == [False, True, True]
+    restarted = screen(events + stream("y", node="b", id="run3-1"))
+    assert "NODE LOST" not in restarted[0]
+    assert ["lost" in line for line in restarted[2:5]] == [False, False, True]
 
 
 @given(st.text() | st.just("[red]\x1b[2J\u202e:smile:"), st.integers(20, 200), st.integers(5, 60))

@@ -1,10 +1,16 @@
+import asyncio
+import contextlib
+import json
 import socket
 import subprocess
+import threading
 
 import pytest
 
 from streamemo import Notice
+from streamemo.errors import SinkError
 from streamemo.sinks.nats import publisher
+from streamemo.sinks.nats.liveness import Liveness
 from tests.helpers import (
     Process,
     certificate,
@@ -133,7 +139,139 @@ def test_past_the_bound_a_notice_says_so_and_the_oldest_still_arrive(broker, mon
     sink.write([Notice(kind="k", message="m", id=f"run-{n}") for n in range(15)])
     assert "events_dropped" in notices
     broker.start()
-    sink.close()
+    with pytest.raises(SinkError):
+        sink.close()
     assert [e["id"] for e in parse(run("tail", broker.url).stdout)] == [
         f"run-{n}" for n in range(10)
     ]
+
+
+def numbered(n_events, **fields):
+    return [Notice(kind="k", message="m", id=f"run-{n}", **fields) for n in range(n_events)]
+
+
+def stored(url):
+    return [event["id"] for event in parse(run("tail", url).stdout)]
+
+
+def make_stream(url, **config):
+    import nats
+
+    async def make():
+        client = await nats.connect(url)
+        await client.jetstream().add_stream(
+            name="STREAMEMO", subjects=["streamemo.events.>"], **config
+        )
+        await client.close()
+
+    asyncio.run(make())
+
+
+@contextlib.contextmanager
+def spoiling_proxy(port, old, new):
+    """Changes the first `old` that passes either way. Yields its URL."""
+    left = [old]
+
+    def carry(source, target):
+        with contextlib.suppress(OSError), target:
+            while data := source.recv(1 << 20):
+                target.sendall(data.replace(left.pop(), new, 1) if left and old in data else data)
+
+    def serve():
+        with contextlib.suppress(OSError):
+            while ours := server.accept()[0]:
+                theirs = socket.create_connection(("127.0.0.1", port))
+                for ends in ((ours, theirs), (theirs, ours)):
+                    threading.Thread(target=carry, args=ends, daemon=True).start()
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=serve, daemon=True).start()
+        yield f"nats://127.0.0.1:{server.getsockname()[1]}"
+    assert not left
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [(b"PUB streamemo.events", b"PUB streamemo.nobody"), (b'"seq":3}', b'"qes":3}')],
+    ids=["a send", "an acknowledgement"],
+)
+def test_one_failure_among_successes_loses_and_doubles_nothing(broker, old, new):
+    broker.start()
+    make_stream(broker.url, duplicate_window=0.1)  # so the server cannot drop repeats for us
+    with spoiling_proxy(broker.port, old, new) as url:
+        sink = publisher.NatsSink(url, "n", "run", lambda *_: None)
+        sink.write(numbered(9))
+        sink.close()
+    assert sorted(stored(broker.url)) == [f"run-{n}" for n in range(9)]
+
+
+def test_an_event_that_can_never_be_stored_is_reported_and_blocks_nothing(broker):
+    broker.start()
+    make_stream(broker.url, max_msg_size=500)
+    notices = []
+    sink = publisher.NatsSink(broker.url, "n", "run", lambda *notice: notices.append(notice))
+    sink.write([Notice(kind="k", message="m" * 999, id="large"), *numbered(2)])
+    with pytest.raises(SinkError):
+        sink.close()
+    assert (notices[0][0], "large" in notices[0][1]) == ("events_dropped", True)
+    assert stored(broker.url) == ["run-0", "run-1"]
+
+
+def test_a_batch_whose_broker_is_down_fails(broker, call):
+    done = run("listen", call, "--model", "classic", "--publish", broker.url)
+    assert (done.returncode, parse(done.stdout)[-1]["kind"]) == (1, "events_dropped")
+
+
+def test_any_server_of_a_list_will_do(broker, call):
+    broker.start("--user", "u", "--pass", "a/b,c#d")
+    urls = f"nats://127.0.0.1:{free_port()}, {broker.url.replace('//', '//u:a/b,c#d@')}"
+    assert listen(call, "--publish", urls) == parse(run("tail", urls).stdout)
+
+
+def test_a_node_moves_to_a_server_that_its_cluster_told_it_of(broker, tmp_path):
+    servers, ports = [Broker(tmp_path / name) for name in "abc"], [free_port() for _ in "abc"]
+    routes = [f"nats://127.0.0.1:{port}" for port in ports]
+    try:
+        for server, route in zip(servers, routes, strict=True):
+            flags = f"-n {server.folder.name} --cluster_name c --cluster {route} --routes"
+            server.start(*flags.split(), ",".join(routes))
+        sink = publisher.NatsSink(servers[0].url, "n", "run", lambda *_: None)
+        sink.write(numbered(6)[:3])
+        wait_until(lambda: len(stored(servers[1].url)) == 3)
+        servers[0].kill()
+        sink.write(numbered(6)[3:])
+        wait_until(lambda: len(stored(servers[1].url)) == 6)
+        sink.close()
+        assert sorted(wait_until(lambda: stored(servers[2].url))) == [f"run-{n}" for n in range(6)]
+    finally:
+        for server in servers:
+            server.kill()
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "nats://u:s3cret",
+        "nats://u:s3cret@127.0.0.1:port",
+        "nats://u:s3cret@[::1",
+        "nats://u:s3cret/x@127.0.0.1:{}",
+        "nats://s3cret#x@127.0.0.1:{}",
+        "nats:/u:s3cret@127.0.0.1:{}",
+        "u:s3cret@127.0.0.1:{}",
+        "http://u:s3cret@127.0.0.1:{}",
+    ],
+)
+def test_a_malformed_url_never_shows_its_password(broker, url):
+    assert "s3cret" not in refusal("tail", url.format(broker.port))
+
+
+def test_a_lost_node_is_back_when_it_restarts_but_not_because_an_older_run_has_its_name():
+    def changes(now_s):
+        return [json.loads(line)["kind"] for line in liveness.changes(now_s)]
+
+    liveness = Liveness()
+    for run_id, now_s in (("older", 0), ("dies", 1), ("older", 20)):
+        liveness.heartbeat(run_id, "a", now_s)
+    assert changes(20) == ["node_lost"]
+    liveness.heartbeat("restarted", "a", 21)
+    assert (changes(21), changes(22)) == (["node_back"], [])

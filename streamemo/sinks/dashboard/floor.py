@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from streamemo.events import ANGER, Alert, Event, Notice, StreamEnd, StreamStart, Utterance
-from streamemo.sinks.nats.liveness import NODE_BACK, NODE_LOST
+from streamemo.sinks.nats.liveness import NODE_LOST
 
 MOST_ENDED = 200
 MOST_RECENT = 60
@@ -75,14 +75,18 @@ class Floor:
         self.recent: deque[Event] = deque(maxlen=MOST_RECENT)
         self.lost_runs: dict[str, str] = {}  # their nodes' names
         self.n_ended = self.n_alerts = 0
+        self._runs: set[str] = set()
 
     def update(self, events: Iterable[Event]) -> None:
         for event in events:
-            run = event.id.rpartition("-")[0] if event.id else ""
+            run = event.id.rpartition("-")[0] if event.id and event.node else ""
             if isinstance(event, Notice) and event.kind == NODE_LOST:
                 self.lost_runs[run] = event.node or ""
-            elif isinstance(event, Notice) and event.kind == NODE_BACK:
-                self.lost_runs.pop(run, None)
+                for key in [key for key in self.live if key[0] == run]:
+                    self._end(key, "lost")
+            elif self.lost_runs:
+                self._recover(run, event)
+            self._runs.add(run)
             if event.stream is not None:
                 self._update_stream((run, event.stream), event)
             # On a busy floor, routine events would push the others out of sight at once.
@@ -93,8 +97,14 @@ class Floor:
         """End the streams whose monitor has died. One with a level meter is known to be alive."""
         alive = set(metered)
         for key, state in list(self.live.items()):
-            if key[0] in self.lost_runs or (state.silent_s(now) > STALE_S and key[1] not in alive):
+            if state.silent_s(now) > STALE_S and key[1] not in alive:
                 self._end(key, "lost")
+
+    def _recover(self, run: str, event: Event) -> None:
+        """Any news of a lost run shows that its node is back, and so does a new run of it."""
+        self.lost_runs.pop(run, None)
+        if run not in self._runs:
+            self.lost_runs = {r: node for r, node in self.lost_runs.items() if node != event.node}
 
     def _update_stream(self, key: Key, event: Event) -> None:
         if key in self.live and isinstance(event, StreamStart):

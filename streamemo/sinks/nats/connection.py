@@ -1,10 +1,12 @@
-"""Reach the server, with the credentials and TLS settings that the `nats` tool uses."""
+"""Reach any server of a cluster, with the credentials and TLS settings of the `nats` tool."""
 
+import asyncio
+import contextlib
 import logging
 import os
+import re
 import ssl
 from typing import Any
-from urllib.parse import urlsplit
 
 from streamemo.errors import SinkError, import_extra
 
@@ -17,29 +19,40 @@ RETRY_S = 0.5
 # nats-py makes asyncio warn whenever a TLS connection closes.
 logging.getLogger("asyncio").setLevel(logging.ERROR)
 
+# The credentials run to the last @, since a password may hold any character.
+_URL = re.compile(r"(nats|tls)://(?:(.*)@)?(\[[\da-f:.]+\]|[\w.-]+)(?::(\d{1,5}))?/?", re.I)
+_VARIABLES = {"user": "USER", "password": "PASSWORD", "token": "TOKEN"}
+_VARIABLES |= {"user_credentials": "CREDS", "nkeys_seed": "NKEY"}
 
-class Server:
-    def __init__(self, url: str) -> None:
-        try:
-            parts = urlsplit(url)
-            self.name = f"{parts.scheme}://{parts.hostname}:{parts.port or 4222}"  # no password
-        except ValueError as error:
-            raise SinkError(f"the NATS URL is malformed: {error}") from None
-        if parts.scheme not in ("nats", "tls") or not parts.hostname:
-            raise SinkError("a NATS URL is nats://HOST:PORT, or tls://HOST:PORT")
+
+class Cluster:
+    """The servers in a list of URLs with commas between them, and those that they tell of."""
+
+    def __init__(self, urls: str) -> None:
+        listed = re.split(r"\s*,\s*(?=\w+://)", urls.strip())
+        self._servers = dict(map(_parse_url, listed))  # each one's options, in the order to try
+        self.name = next(iter(self._servers))  # of the server tried last; it has no password
         self.nats = import_extra("nats", "nats", "NATS")
         self.errors = (self.nats.errors.Error, OSError, TimeoutError)
-        self._url = url
-        variables = {"user": "USER", "password": "PASSWORD", "token": "TOKEN"}
-        variables |= {"user_credentials": "CREDS", "nkeys_seed": "NKEY"}
-        self._options: dict[str, Any] = {
-            option: os.environ.get(f"NATS_{name}") or None for option, name in variables.items()
-        }
-        if parts.scheme == "tls" or os.environ.get("NATS_CA"):
-            self._options["tls"] = _tls_context()
 
     async def connect(self) -> Any:
-        """One try. Callers reconnect themselves, since each must find its place again."""
+        """One try at each server. Callers reconnect themselves, to find their places again."""
+        for _ in range(len(self._servers) - 1):
+            with contextlib.suppress(*self.errors):
+                return await self._connect_next()
+        return await self._connect_next()
+
+    async def disconnect(self, client: Any) -> None:
+        """The servers that it has heard of by now can be tried next time."""
+        options = self._servers[self.name]
+        for server in client.discovered_servers:
+            self._servers.setdefault(server.geturl(), options)
+        with contextlib.suppress(*self.errors):
+            await asyncio.wait_for(client.close(), TIMEOUT_S)
+
+    async def _connect_next(self) -> Any:
+        self.name = next(iter(self._servers))
+        options = self._servers[self.name] = self._servers.pop(self.name)  # last in line now
         failures: list[Exception] = []
 
         async def remember(error: Exception) -> None:
@@ -47,14 +60,14 @@ class Server:
 
         try:
             return await self.nats.connect(
-                self._url,
+                self.name,
                 allow_reconnect=False,
                 max_reconnect_attempts=1,
                 reconnect_time_wait=0,
                 connect_timeout=TIMEOUT_S,
                 ping_interval=5,
                 error_cb=remember,
-                **self._options,
+                **options,
             )
         except self.nats.errors.NoServersError as error:
             raise (failures[-1] if failures else error) from None
@@ -66,6 +79,27 @@ class Server:
 
 def explain(error: BaseException) -> str:
     return str(error).removeprefix("nats: ") or type(error).__name__
+
+
+def _parse_url(url: str) -> tuple[str, dict[str, Any]]:
+    """The URL without its credentials, and the client's options. No error quotes any of it."""
+    match = _URL.fullmatch(url)
+    if not match or not 0 < int(match[4] or 4222) < 65536:
+        raise SinkError(
+            "a NATS URL is malformed: write nats://HOST:PORT or tls://HOST:PORT, with any "
+            "USER:PASSWORD@ before the host, and commas between several"
+        )
+    scheme, credentials, host = match[1].lower(), match[2], match[3]
+    options: dict[str, Any] = {
+        option: os.environ.get(f"NATS_{name}") or None for option, name in _VARIABLES.items()
+    }
+    if credentials and not (options["user"] or options["token"]):
+        user, colon, password = credentials.partition(":")
+        options |= {"user": user, "password": password} if colon else {"token": user}
+    if scheme == "tls" or os.environ.get("NATS_CA"):
+        options["tls"] = _tls_context()
+    options["tls_hostname"] = host.strip("[]")  # servers tell of each other by address alone
+    return f"{scheme}://{host}:{match[4] or 4222}", options
 
 
 def _tls_context() -> ssl.SSLContext:

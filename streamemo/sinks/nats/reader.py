@@ -1,7 +1,6 @@
 """Read the stream's events as if they were lines of a log."""
 
 import asyncio
-import contextlib
 import queue
 import threading
 import time
@@ -15,7 +14,7 @@ from streamemo.sinks.nats.connection import (
     RETRY_S,
     STREAM,
     TIMEOUT_S,
-    Server,
+    Cluster,
     explain,
 )
 from streamemo.sinks.nats.liveness import Liveness
@@ -24,9 +23,9 @@ BATCH = 2000
 POLL_S = 0.25
 
 
-def read_lines(url: str, follow: bool, warn: Callable[[str], None]) -> Iterator[list[bytes]]:
+def read_lines(urls: str, follow: bool, warn: Callable[[str], None]) -> Iterator[list[bytes]]:
     """An empty batch says that there is no more for now."""
-    reader = _Reader(Server(url), follow, warn)
+    reader = _Reader(Cluster(urls), follow, warn)
     threading.Thread(target=lambda: asyncio.run(reader.run()), daemon=True).start()
     while (batch := reader.batches.get()) is not None:
         if isinstance(batch, Exception):
@@ -35,9 +34,9 @@ def read_lines(url: str, follow: bool, warn: Callable[[str], None]) -> Iterator[
 
 
 class _Reader:
-    def __init__(self, server: Server, follow: bool, warn: Callable[[str], None]) -> None:
+    def __init__(self, cluster: Cluster, follow: bool, warn: Callable[[str], None]) -> None:
         self.batches: queue.Queue[list[bytes] | Exception | None] = queue.Queue(8)
-        self._server, self._follow, self._warn = server, follow, warn
+        self._cluster, self._follow, self._warn = cluster, follow, warn
         self._liveness = Liveness()
         self._sequence = 0  # of the last event read
 
@@ -53,12 +52,12 @@ class _Reader:
         while True:
             client = None
             try:
-                client = await self._server.connect()
+                client = await self._cluster.connect()
                 reached, down = True, False
                 if await self._read(client):
                     return
-            except self._server.errors as error:
-                problem = f"cannot read {self._server.name}: {explain(error)}"
+            except self._cluster.errors as error:
+                problem = f"cannot read {self._cluster.name}: {explain(error)}"
                 if not (reached and self._follow):
                     raise SinkError(problem) from error
                 if not down and client is None:
@@ -66,21 +65,20 @@ class _Reader:
                     down = True
             finally:
                 if client:
-                    with contextlib.suppress(*self._server.errors):
-                        await client.close()
+                    await self._cluster.disconnect(client)
             await self._put([])
             await asyncio.sleep(RETRY_S)
 
     async def _read(self, client: Any) -> bool:
         """Whether it reached the end. Otherwise the place must be found again."""
-        js = self._server.nats.js
+        js = self._cluster.nats.js
         stream = client.jetstream(timeout=TIMEOUT_S)
         try:
             state = (await stream.stream_info(STREAM)).state
         except js.errors.NotFoundError:
             if self._follow:
                 return False
-            raise SinkError(f"no node has published to {self._server.name} yet") from None
+            raise SinkError(f"no node has published to {self._cluster.name} yet") from None
         if state.last_seq < self._sequence:  # the server came back with an empty store
             self._sequence = 0
         self._liveness.reconnected(time.monotonic())
