@@ -18,8 +18,11 @@ def sound_path(path: Path) -> str | bytes:
     return str(path) if os.name == "nt" else os.fsencode(path)
 
 
-def write_whole(path: Path, content: bytes, *, private: bool = False) -> None:
-    """Replace `path` in one step, so readers and concurrent writers see the old file or the new."""
+def write_whole(path: Path, content: bytes, *, private: bool = True) -> None:
+    """Replace `path` in one step, so readers and concurrent writers see the old file or the new.
+
+    A private file is readable by its owner alone.
+    """
     draft = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

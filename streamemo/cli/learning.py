@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 import typer
 
@@ -140,6 +140,9 @@ def make_settings(
     )
     described = settings.suited_to(clips).describe()
     say("settings: " + " ".join(f"{name}={value}" for name, value in described.items()))
+    for flag, value in {"ga": ga, "svm": svm, "confusion": rest.get("confusion")}.items():
+        if value and not any(name.partition(".")[0] == flag for name in described):
+            say(f"warning: --{flag} has no effect with --method {settings.method}")
     return settings
 
 
@@ -168,14 +171,14 @@ def list_skipped(clips: Sequence["Clip"], skipped: Mapping[int, str]) -> None:
 
 
 def _assign(kind: Any, flag: str, assignments: list[str] | None) -> Any:
-    defaults: dict[str, Any] = {field.name: field.default for field in fields(kind)}
+    types: dict[str, Any] = {field.name: field.type for field in fields(kind)}
     values = {}
     for assignment in split_commas(assignments):
         name, _, text = (part.strip().lower() for part in assignment.partition("="))
-        if name not in defaults:
-            raise StreamemoError(f"{flag} has no {name!r}: it takes {', '.join(defaults)}")
+        if name not in types:
+            raise StreamemoError(f"{flag} has no {name!r}: it takes {', '.join(types)}")
         try:
-            values[name] = type(1.0 if defaults[name] is None else defaults[name])(text)
+            values[name] = (get_args(types[name]) or [types[name]])[0](text)  # X, of X | None
         except ValueError:
             raise StreamemoError(f"{flag} {name} cannot be {text!r}") from None
     return kind(**values)

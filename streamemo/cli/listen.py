@@ -154,7 +154,6 @@ def listen(
     """
     use_one_thread()
     from streamemo.cli import running
-    from streamemo.labels import canonical_label
     from streamemo.model.store import load_model
     from streamemo.runner.runner import Runner, default_workers
     from streamemo.runner.worker import Analysis
@@ -168,6 +167,10 @@ def listen(
     sources = sources or ["-" if _has_piped_input() else "mic"]
     if sources.count("-") > 1:
         raise StreamemoError("standard input can be read only once")
+    if (tls_cert or tls_key) and not (
+        tls_cert and any(s.lower().startswith(("ws:", "wss:")) for s in sources)
+    ):
+        raise StreamemoError("TLS needs --tls-cert and a wss:// source; other feeds cannot use it")
     secrets = os.environ.get(access.TOKEN_VARIABLE), os.environ.get(access.TWILIO_VARIABLE)
     options = FeedOptions(
         codec=codec and codec.lower(),
@@ -182,12 +185,11 @@ def listen(
         ),
     )
     loaded = load_model(model)
-    watched = tuple(dict.fromkeys(map(canonical_label, split_commas(alert_emotions))))
-    if unknown := set(watched) - set(loaded.emotions):
-        raise StreamemoError(
-            f"the model has no {min(unknown)}: it has {', '.join(loaded.emotions)}"
-        )
-    rule = AlertRule(watched or AlertRule.emotions, alert_threshold, alert_window)
+    rule = AlertRule(
+        split_commas(alert_emotions) or AlertRule.emotions, alert_threshold, alert_window
+    )
+    can_alert = alert_emotions or not rule.missing_from(loaded.emotions)  # if not, a notice says so
+    analysis = Analysis(loaded, Path(model).name, rule if can_alert else None, analyse_agents)
     loaded.features.prepare()
     opened = [open_source(source, options) for source in sources]
     if workers is None:
@@ -198,14 +200,12 @@ def listen(
         node = socket.gethostname()
     runner = Runner(
         opened,
-        Analysis(loaded, Path(model).name, rule, analyse_agents),
+        analysis,
         n_workers=workers,
         max_streams=max_streams,
         node=node,
         paced=realtime,
     )
-    if not set(rule.emotions) <= set(loaded.emotions):
-        runner.notify("no_alerts", "the model has no anger: name others with --alert-emotions")
     if publish:
         from streamemo.sinks.nats.publisher import NatsSink
 

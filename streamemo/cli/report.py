@@ -35,7 +35,7 @@ def report(
         raise StreamemoError(f"--day takes today, yesterday or YYYY-MM-DD, not {day!r}") from None
     for batch in read_events(log, follow=False, warn=say):
         calls.add(event for _, event in batch)
-    write_whole(output, calls.to_html(), private=True)
+    write_whole(output, calls.to_html())
     say(f"wrote {output}")
 
 

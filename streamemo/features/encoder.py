@@ -5,6 +5,8 @@ mean, deviation and trend over time. For the feed-forward units of both layers: 
 peak in a block.
 """
 
+import contextlib
+import zlib
 from functools import cache
 
 import numpy as np
@@ -48,15 +50,18 @@ class Encoder:
 
 @cache
 def load_encoder(sample_rate: int) -> Encoder:
-    path = cache_folder() / f"whisper-tiny-{sample_rate}-v{GRAPH_VERSION}.onnx"
-    try:
-        return Encoder(path.read_bytes(), sample_rate)
-    except Exception:  # missing or damaged; ONNX Runtime's errors have no common base
-        from streamemo.features.whisper.graph import build_graph
-        from streamemo.features.whisper.weights import load_weights
+    """A cached graph is named by its checksum: with damaged weights it would still run."""
+    stem = f"whisper-tiny-{sample_rate}-v{GRAPH_VERSION}"
+    for path in cache_folder().glob(f"{stem}-*.onnx"):
+        with contextlib.suppress(OSError):
+            graph = path.read_bytes()
+            if path.stem == f"{stem}-{zlib.crc32(graph):08x}":
+                return Encoder(graph, sample_rate)
+    from streamemo.features.whisper.graph import build_graph
+    from streamemo.features.whisper.weights import load_weights
 
     graph = build_graph(load_weights(), sample_rate)
-    write_whole(path, graph)
+    write_whole(cache_folder() / f"{stem}-{zlib.crc32(graph):08x}.onnx", graph, private=False)
     return Encoder(graph, sample_rate)
 
 

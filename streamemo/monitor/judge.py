@@ -15,7 +15,7 @@ DECIMALS = 4
 class Judge:
     def __init__(self, model: Model, alert: AlertRule) -> None:
         self._model = model
-        self._watch = AlertWatch(alert)
+        self._watch = AlertWatch(alert, model.emotions)
         self.reset_baseline()
 
     def reset_baseline(self) -> None:
@@ -39,11 +39,12 @@ class Judge:
         chances[best] = round(chances[best] + 1 - chances.sum(), DECIMALS)  # so that they sum to 1
         probabilities = dict(zip(model.emotions, chances.tolist(), strict=True))
         confidence = float(chances[best])
-        alert = self._watch.observe(start_s, end_s, probabilities)
+        emotion = model.emotions[best] if confidence >= model.uncertain_below else UNCERTAIN
+        alert = self._watch.observe(start_s, end_s, emotion, probabilities)
         utterance = Utterance(
             start=start_s,
             end=end_s,
-            emotion=model.emotions[best] if confidence >= model.uncertain_below else UNCERTAIN,
+            emotion=emotion,
             confidence=confidence,
             probabilities=probabilities,
             baseline_ready=baseline.progress >= 1 if baseline else None,

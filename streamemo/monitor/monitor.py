@@ -21,6 +21,8 @@ class Monitor:
     """
 
     def __init__(self, model: Model, sample_rate: int, alert: AlertRule | None = None) -> None:
+        if alert:
+            alert.require(model.emotions)
         self.position_s = 0.0  # on the stream's timeline, gaps included
         self._sample_rate = sample_rate
         self._frontend = Frontend(model.features, sample_rate)

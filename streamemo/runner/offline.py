@@ -23,7 +23,7 @@ class _Collector(list[Event]):
 
 def classify_file(model: Model, path: str | Path, alert: AlertRule | None = None) -> list[Event]:
     """The events of every channel of an audio file, or of every flow of a capture."""
-    analysis = Analysis(model, model.provenance.method, alert or AlertRule())
+    analysis = Analysis(model, model.provenance.method, alert)
     runner, events = Runner([open_path(Path(path), FeedOptions())], analysis), _Collector()
     runner.sinks.append(events)
     runner.run()

@@ -13,6 +13,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from streamemo.events import Alert, Event, Notice, StreamEnd
+from streamemo.monitor.alerts import AlertRule
 from streamemo.runner.lane import Lane, Processor
 from streamemo.runner.process import WorkerProcess
 from streamemo.runner.router import Router
@@ -63,6 +64,8 @@ class Runner:
         self._publishing = threading.Lock()
         self._failure: BaseException | None = None
         self._notices: deque[Notice] = deque()
+        if not analysis.alert and AlertRule().missing_from(analysis.model.emotions):
+            self.notify("no_alerts", "the model has no anger: name others with --alert-emotions")
 
     def stop(self) -> None:
         """Safe to call from a signal handler: it takes no lock."""

@@ -1,6 +1,6 @@
 """Decode and monitor a share of the streams. No I/O: batches of frames in, events out."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import msgspec
 
@@ -23,8 +23,12 @@ class Analysis:
 
     model: Model
     model_name: str
-    alert: AlertRule = field(default_factory=AlertRule)
+    alert: AlertRule | None = None
     analyse_agents: bool = False
+
+    def __post_init__(self) -> None:
+        if self.alert:
+            self.alert.require(self.model.emotions)
 
 
 class Batch(msgspec.Struct, array_like=True):

@@ -80,13 +80,15 @@ class Access:
         )
 
     def _is_own_origin(self, headers: Mapping[str, str]) -> bool:
-        """Some media servers send the address that they dialled as their origin."""
+        """FreeSWITCH sends the host that it dialled as its origin, with or without the port."""
         origin = urlsplit("//" + headers["origin"].rpartition("://")[2])
         host = urlsplit("//" + headers.get("host", ""))
         if self.has_secret:
             return origin.hostname in (host.hostname, urlsplit(self.public_url or "//-").hostname)
-        # A page can point its own DNS name at this machine, so a name proves nothing.
-        return origin.netloc == host.netloc and _is_literal(host.hostname or "")
+        if _is_browser(headers):  # a page can point its own DNS name at this machine
+            return origin.netloc == host.netloc and _is_literal(host.hostname or "")
+        ports = {origin.port, host.port} - {None}
+        return origin.hostname == host.hostname and len(ports) < 2
 
 
 def twilio_signature(token: str, url: str) -> bytes:
@@ -104,6 +106,13 @@ def parse_networks(texts: list[str]) -> tuple[Network, ...]:
 def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
     address = ipaddress.ip_address(host)
     return getattr(address, "ipv4_mapped", None) or address
+
+
+def _is_browser(headers: Mapping[str, str]) -> bool:
+    """A page cannot change or remove the headers of a WebSocket request."""
+    return headers.get("user-agent", "").startswith("Mozilla") or any(
+        name == "accept-language" or name.startswith("sec-fetch-") for name in headers
+    )
 
 
 def _is_literal(host: str) -> bool:

@@ -113,7 +113,7 @@ def extract_features(
     for done, (result, number) in enumerate(zip(fresh, missing, strict=True), 1):
         buffer = io.BytesIO()
         np.savez(buffer, **result)
-        write_whole(paths[number], buffer.getvalue(), private=True)
+        write_whole(paths[number], buffer.getvalue())
         progress("Features", done / len(missing), "")
     return _gather(clips, features, batches, paths)
 

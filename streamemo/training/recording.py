@@ -48,7 +48,7 @@ class Recorder:
         soundfile.write(buffer, self._next_sentence().clip(-1, 1), RATE, "PCM_16", format="WAV")
         paths = (folder / f"{number:03}.wav" for number in itertools.count(1))
         path = next(path for path in paths if not path.exists())
-        write_whole(path, buffer.getvalue(), private=True)
+        write_whole(path, buffer.getvalue())
         return path
 
     def _next_sentence(self) -> Floats:

@@ -10,13 +10,13 @@ from streamemo.training.clips import Clip
 from streamemo.training.estimator import TreeClassifier
 from streamemo.training.extraction import clip_groups
 from streamemo.training.ga import GaSettings, GATree
-from streamemo.training.svm import SvmSettings
+from streamemo.training.svm import N_SUPPORT, SvmSettings
 from streamemo.training.ward import CONFUSIONS, WardTree
 
 METHODS = ("ga", "ward", "flat")
 # With fewer, a tree learns the quirks of each speaker's scores, and does better with no network.
 NETWORK_CLIPS, NETWORK_SPEAKERS = 400, 8
-MOST_SUPPORT_FOR_SCORES = 300  # a network leaves so few inputs that more would add only time
+N_SUPPORT_FOR_SCORES = 300  # a network leaves so few inputs that more would add only time
 _ALWAYS_IN_EFFECT = (
     "network",
     "telephone",
@@ -60,16 +60,15 @@ class Settings:
             raise StreamemoError("augment must be from 0 to 50, and the seed from 0 to 2³² - 1")
 
     def suited_to(self, clips: Sequence[Clip]) -> "Settings":
-        """These settings, with the network decided."""
+        """These settings, with the network and the number of support vectors decided."""
         network = self.network
         if network is None:
             enough = (
                 len(clips) >= NETWORK_CLIPS and clip_groups(clips).max() + 1 >= NETWORK_SPEAKERS
             )
             network = bool(enough and self.features.name == "encoder")
-        most = MOST_SUPPORT_FOR_SCORES if network else self.svm.n_support
-        svm = replace(self.svm, n_support=min(self.svm.n_support, most))
-        return replace(self, network=network, svm=svm)
+        n_support = self.svm.n_support or (N_SUPPORT_FOR_SCORES if network else N_SUPPORT)
+        return replace(self, network=network, svm=replace(self.svm, n_support=n_support))
 
     def trainer(self, n_jobs: int) -> TreeClassifier:
         """For inputs that have been projected already."""

@@ -19,6 +19,7 @@ from streamemo.training.progress import Progress, silent
 
 C_CHOICES = {"rbf": (0.3, 1.5, 8.0), "linear": (0.03, 0.3, 3.0)}
 MOST_STEPS = 60
+N_SUPPORT = 1500
 
 
 @dataclass(frozen=True)
@@ -26,13 +27,14 @@ class SvmSettings:
     kernel: str = "rbf"
     c: float | None = None  # None chooses it at each node, by cross-validation
     gamma: float = 0.5  # over the total variance of a node's inputs
-    n_support: int = 1500
+    n_support: int | None = None  # None is N_SUPPORT, or fewer after a network
     n_folds: int = 3
 
     def __post_init__(self) -> None:
         if self.kernel not in C_CHOICES:
             raise StreamemoError(f"unknown kernel {self.kernel!r}: use rbf or linear")
-        if not (self.gamma > 0 and (self.c is None or self.c > 0) and self.n_support > 1):
+        enough = self.n_support is None or self.n_support > 1
+        if not (self.gamma > 0 and (self.c is None or self.c > 0) and enough):
             raise StreamemoError("an SVM's C, gamma and number of support vectors must be positive")
 
 
@@ -63,7 +65,7 @@ def fit_tree(
     seed: int,
     progress: Progress = silent,
 ) -> Tree:
-    chosen = subsample(rows.weights, svm.n_support, np.random.default_rng(seed))
+    chosen = subsample(rows.weights, svm.n_support or N_SUPPORT, np.random.default_rng(seed))
     support = rows.inputs[chosen].astype(np.float16)  # now, so that the SVMs fit what is stored
     folds = inner_folds(rows.labels, rows.groups, svm.n_folds, seed)
     nodes: list[Node] = []

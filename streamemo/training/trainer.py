@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from streamemo.errors import CorpusError
+from streamemo.errors import CorpusError, StreamemoError
 from streamemo.events import NEUTRAL, UNCERTAIN
 from streamemo.model.model import Classifier, Model
 from streamemo.model.voices import Voices
@@ -33,6 +33,8 @@ def train_model(
 ) -> Model:
     """What `streamemo train` does. Clips that are unreadable or silent raise a warning each."""
     settings = settings or Settings()
+    if settings.method == "flat":
+        raise StreamemoError("`flat` is only for comparison in evaluation: train with ga or ward")
     examples = extract_for_training(clips, settings, n_jobs, progress)
     for index, reason in examples.skipped.items():
         warnings.warn(f"skipped {clips[index]}: {reason}", stacklevel=2)

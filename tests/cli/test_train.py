@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 import soundfile
 
-from streamemo import load_model
-from tests.helpers import listen, of_type, refusal, run
+from streamemo import StreamemoError, load_model
+from streamemo.training import Settings, load_corpus, train_model
+from tests.helpers import listen, of_type, posix_only, refusal, run
 
 QUICK = ("--features", "mfcc14", "--augment", 0, "--workers", 1)
 
@@ -120,3 +121,23 @@ def test_mistakes_come_before_the_slow_work_and_leave_the_old_model(corpus, tmp_
     (old := tmp_path / "old.joblib").write_bytes(b"old")
     assert cause in refusal("train", corpus, "-o", old, *flags.split())
     assert old.read_bytes() == b"old"
+
+
+@posix_only
+def test_what_is_written_is_private(tree, corpus, tmp_path):
+    paths = [tmp_path / "r.html", tmp_path / "p.csv"]
+    run("evaluate", corpus, "--model", tree, "--report", paths[0], "--predictions", paths[1])
+    assert [path.stat().st_mode & 0o777 for path in (tree, *paths)] == [0o600] * 3
+
+
+@pytest.mark.parametrize(("flags", "n_support"), [((), 300), (("--svm", "n_support=310"), 310)])
+def test_the_number_of_support_vectors_is_the_users_if_given(corpus, tmp_path, flags, n_support):
+    path = tmp_path / "tree.joblib"
+    quick = ("--features", "mfcc14", "--augment", 8, "--workers", 1, "--confusion", "1nn")
+    run("train", corpus, "--network", "-o", path, *quick, *flags)
+    assert len(load_model(path).classifier.tree.support) == n_support
+
+
+def test_the_flat_svm_is_not_trained_as_a_tree(corpus):
+    with pytest.raises(StreamemoError, match="ga or ward"):
+        train_model(load_corpus(corpus), Settings("flat"))

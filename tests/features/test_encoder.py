@@ -1,5 +1,8 @@
 import concurrent.futures
+import re
 import shutil
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import librosa
 import numpy as np
@@ -10,7 +13,7 @@ from scipy import special
 
 from streamemo.features.encoder import Encoder
 from streamemo.features.whisper import graph, weights
-from tests.helpers import RATE, free_port, of_type, parse, refusal, run
+from tests.helpers import RATE, free_port, heard, of_type, parse, refusal, run
 
 
 @pytest.fixture(scope="module")
@@ -122,3 +125,28 @@ def test_a_folder_serves_concurrent_starts_and_later_ones_need_nothing(
 def test_other_weights_are_refused(tensors, offline, call, tmp_path):
     save(tensors | {"conv1.bias": tensors["conv1.bias"] + 1}, tmp_path / "whisper")
     assert "checksum" in refusal("listen", call, "--encoder-dir", tmp_path / "whisper", env=offline)
+
+
+def test_a_damaged_cache_is_made_again(tensors, offline, call, tmp_path):
+    save(tensors, folder := tmp_path / "whisper")
+    before = heard(parse(run("listen", call, "--encoder-dir", folder, env=offline).stdout))
+    (cached,) = (tmp_path / "cache").glob("*.onnx")
+    with cached.open("r+b") as file:
+        file.seek(cached.stat().st_size // 2)
+        file.write(bytes(50_000))
+    assert "--encoder-dir" in refusal("listen", call, env=offline)
+    assert heard(parse(run("listen", call, "--encoder-dir", folder, env=offline).stdout)) == before
+
+
+def test_the_download_names_its_revision(offline, call):
+    class Hub(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            paths.append(self.path)
+            self.send_error(404)
+
+    paths = []
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as hub:
+        threading.Thread(target=hub.serve_forever, daemon=True).start()
+        run("listen", call, env=offline | {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}"})
+        hub.shutdown()
+    assert re.fullmatch(r"/openai/whisper-tiny/resolve/[0-9a-f]{40}/model.safetensors", paths[0])

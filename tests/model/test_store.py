@@ -3,6 +3,7 @@ import pickle
 from pathlib import Path
 
 import joblib
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 from streamemo import load_model
 from streamemo.errors import ModelError
 from streamemo.model.store import BUNDLED, bundled_path
-from tests.helpers import monitor_events
+from tests.helpers import monitor_events, of_type, voice
 
 FIRST_FORMAT = Path(__file__).with_name("format-1.joblib")
 
@@ -27,6 +28,20 @@ def test_the_first_format_still_opens_whole():
     assert (model.features.name, model.emotions) == ("mfcc14", ("anger", "neutral", "sadness"))
     assert model.voices
     assert len(model.provenance.searches) == 2
+    styles = [(130, 1.3, 0.02, 1.6)] * 3 + [(210, 1.3, 0.2, 0.5), (110, 1.3, 0.02, 3)]
+    samples = np.concatenate([np.pad(voice(*style), 2400) for style in styles])
+    utterances = of_type(monitor_events(model, samples), "utterance")
+    np.testing.assert_allclose(
+        [[*u["probabilities"].values(), u["baseline_progress"]] for u in utterances],
+        [  # as release 0.1.0 gave them
+            [0.4468, 0.3006, 0.2526, 0.0],
+            [0.4321, 0.3223, 0.2456, 0.05],
+            [0.4190, 0.3417, 0.2393, 0.09],
+            [0.6597, 0.1608, 0.1795, 0.14],
+            [0.3998, 0.2149, 0.3853, 0.14],
+        ],
+        atol=0.011,
+    )
 
 
 @pytest.mark.parametrize("name", BUNDLED)

@@ -1,18 +1,28 @@
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 
-from streamemo import AlertRule, StreamemoError
+from streamemo import AlertRule, Monitor, StreamemoError
 from streamemo.monitor.alerts import AlertWatch
+from tests.helpers import RATE, monitor_events, of_type
 
-SOUNDS = {"A": {"anger": 0.95}, "a": {"anger": 0.3}, "S": {"sadness": 0.95}, ".": {"neutral": 1.0}}
+EMOTIONS = ("anger", "neutral", "sadness")
+SOUNDS = {"A": (0.95, 0.05, 0), "a": (0.3, 0.7, 0), "S": (0, 0.05, 0.95), ".": (0, 1, 0)}
 
 
-def alerts(script, rule=None, length_s=2):
-    """Each letter is an utterance, and one begins every four seconds."""
-    watch = AlertWatch(rule or AlertRule())
-    found = (
-        watch.observe(4 * n, 4 * n + length_s, SOUNDS[sound]) for n, sound in enumerate(script)
-    )
-    return [(alert.at // 4, alert.emotion) for alert in found if alert]
+def raised(script, rule=None, length_s=2, every_s=4):
+    """Each letter is an utterance."""
+    watch = AlertWatch(rule or AlertRule(), EMOTIONS)
+    for n, sound in enumerate(script):
+        chances, start_s = dict(zip(EMOTIONS, SOUNDS[sound], strict=True)), n * every_s
+        if alert := watch.observe(
+            start_s, start_s + length_s, max(chances, key=chances.get), chances
+        ):
+            yield alert
+
+
+def alerts(*arguments, **options):
+    return [(alert.at // 4, alert.emotion) for alert in raised(*arguments, **options)]
 
 
 def test_one_episode_raises_one_alert():
@@ -44,3 +54,29 @@ def test_the_emotions_can_be_changed():
 def test_a_threshold_that_its_window_cannot_hold_is_refused():
     with pytest.raises(StreamemoError, match="window"):
         AlertRule(threshold_s=40, window_s=30)
+
+
+@given(st.floats(1, 120), st.floats(0.05, 1), st.floats(1.5, 4), st.floats(0, 1.4))
+@example(10, 0.5, 3.5, 0.6)
+@example(10, 1, 2, 1)
+def test_anger_with_breaths_in_it_reaches_any_rule(window_s, share, length_s, pause_s):
+    rule = AlertRule(threshold_s=0.999 * share * window_s, window_s=window_s)
+    assert list(raised("A" * 200, rule, length_s, length_s + pause_s))
+
+
+def test_the_text_gives_the_seconds_that_the_log_does():
+    (alert,) = raised(".AaAA", length_s=3)
+    assert alert.text == "9 s of anger and 3 s of possible anger in the last 30 s, at 0:19"
+
+
+@pytest.mark.parametrize("emotions", ["anger", "Angry", ("angry",), ["ANG", "anger"]])
+def test_any_spelling_of_an_emotion_alerts(default, speech, emotions):
+    assert AlertRule(emotions) == AlertRule()
+    assert len(of_type(monitor_events(default, speech, alert=AlertRule(emotions)), "alert")) == 1
+
+
+def test_a_rule_that_could_never_fire_is_refused(classic):
+    with pytest.raises(StreamemoError, match="no rage"):
+        Monitor(classic, RATE, AlertRule("rage"))
+    with pytest.raises(StreamemoError, match="an emotion"):
+        AlertRule(())

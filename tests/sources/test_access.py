@@ -7,6 +7,8 @@ from streamemo.sources.access import Access, parse_networks
 
 TOKEN = Access(token="s3cret")
 TWILIO = Access(twilio_token="12345", public_url="wss://example.com")
+DIALLED = {"origin": "ws://monitor.example:9000", "host": "monitor.example:9000"}
+BROWSER = {"user-agent": "Mozilla/5.0 (X11; Linux x86_64)"}
 SIGNED = {"x-twilio-signature": "h1GDe9X4/sxGZmaZfzZVvygMML0="}
 
 
@@ -18,7 +20,13 @@ SIGNED = {"x-twilio-signature": "h1GDe9X4/sxGZmaZfzZVvygMML0="}
         (Access(), "/", {"origin": "http://127.0.0.1:9000"}, None),
         (Access(), "/", {"origin": "http://127.0.0.1:3000"}, "origin"),
         (Access(), "/", {"origin": "null"}, "origin"),
-        (Access(), "/", {"origin": "http://rebound.example", "host": "rebound.example"}, "origin"),
+        (Access(), "/", DIALLED, None),
+        (Access(), "/", DIALLED | {"origin": "http://monitor.example"}, None),
+        (Access(), "/", DIALLED | {"origin": "monitor.example", "host": "monitor.example"}, None),
+        (Access(), "/", DIALLED | {"origin": "http://other.example:9000"}, "origin"),
+        (Access(), "/", DIALLED | BROWSER, "origin"),
+        (Access(), "/", DIALLED | {"accept-language": "en"}, "origin"),
+        (Access(), "/", BROWSER | {"origin": "http://127.0.0.1"}, "origin"),
         (TOKEN, "/", {}, "token"),
         (TOKEN, "/?token=wröng", {"authorization": "Bearer s3"}, "token"),
         (TOKEN, "/?token=s3cret", {"x-forwarded-for": "192.0.2.1"}, None),

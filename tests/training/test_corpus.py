@@ -31,6 +31,15 @@ def touch(folder, *names):
         " Emotion , File Name,Speaker ID,Start (s),END,notes\n"
         'ANG, a\\1.wav,Ann,0:01.5,1:02,"x, y"\nJoy,b.wav,7.0\n',
         CLEAN + CLEAN + "# the end\n",
+        CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
+        ("Café’s clips\n" + CLEAN).encode("cp1252"),
+        CLEAN.replace("start,end", "start_sec,end_sec"),
+        CLEAN.replace("start,end", "From,To"),
+        CLEAN.replace("start,end", "onset,offset"),
+        CLEAN.replace("start,end", "segmentStartTime,Stop (mm:ss)"),
+        CLEAN.replace("start,end", "begin_ms,end_ms").replace("1.5,62", "1500,62000"),
+        CLEAN.replace("start,end", "offset,duration").replace("62", "60.5"),
+        CLEAN.replace("end", "end,from,to").replace("62", "62,1001,1002"),
         "ticket," + CLEAN.replace("\n", "\n#12,", 2),
     ],
 )
@@ -47,7 +56,11 @@ def test_a_manifest_as_people_save_it(tmp_path, text):
     ("text", "cause"),
     [
         ("a.wav,anger\n", "no header"),
-        (CLEAN.encode("utf-16"), "UTF-8"),
+        (CLEAN.encode() + b"\x81\x8d\xff", "UTF-8"),
+        (CLEAN.replace("start,end", "start_frame,end_frame"), "`start frame` and `end frame`"),
+        (CLEAN.replace("end", "end_sample"), "`end sample`"),
+        ("path,emotion,von,bis\na.wav,anger,1,2\na.wav,anger,5,8", "`von` and `bis`"),
+        (CLEAN.replace("end", "start"), "two columns"),
         (CLEAN.replace("1.5", "soon"), "line 2: 'soon'"),
         (CLEAN.replace("62", '"1,234"'), "thousands"),
         (CLEAN.replace("62", "1"), "not after"),
@@ -79,3 +92,16 @@ def test_a_clip_moved_to_another_emotions_folder_is_relabelled(tmp_path):
 
 def test_the_same_speaker_id_in_two_corpora_is_two_people(tmp_path):
     assert manifest(tmp_path / "a", CLEAN)[0].voice != manifest(tmp_path / "b", CLEAN)[0].voice
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("name", ["José", "Ärger–1", "ì", "ÉLODIE", "O’Neil €5", "þór"])
+def test_names_survive_each_encoding_that_excel_writes(tmp_path, encoding, name):
+    text = f"{name}\npath,emotion,speaker\n" + f"{name}.wav,anger,{name}\n" * 20
+    (clip,) = manifest(tmp_path, text.encode(encoding))
+    assert (clip.path.stem, clip.speaker) == (name, name)
+
+
+def test_phone_numbers_and_a_recordings_length_are_not_a_span(tmp_path):
+    text = "path,emotion,from,to,duration,gender\na.wav,anger,+15550100,5550199,61,1"
+    assert [(clip.start_s, clip.end_s) for clip in manifest(tmp_path, text)] == [(0, None)]

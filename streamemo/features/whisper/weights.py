@@ -15,6 +15,7 @@ from streamemo.arrays import Floats
 from streamemo.errors import ModelError
 
 REPOSITORY, FILE = "openai/whisper-tiny", "model.safetensors"
+REVISION = "169d4a4341b33bc18d8881c4b69c2e104e1cc0af"
 FOLDER_VARIABLE = "STREAMEMO_ENCODER_DIR"
 SHA256 = "ef1bd6c84e8f2da69627c1569a92a8690103bdeb08369ca509dbf6881117fc15"
 REACH_S = 15.0
@@ -49,13 +50,13 @@ def checksum(weights: dict[str, Floats]) -> str:
 
 
 def _download() -> Path:
-    cached = huggingface_hub.try_to_load_from_cache(REPOSITORY, FILE)
+    cached = huggingface_hub.try_to_load_from_cache(REPOSITORY, FILE, revision=REVISION)
     if isinstance(cached, str):
         return Path(cached)
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     try:
         _reach_hub()
-        return Path(huggingface_hub.hf_hub_download(REPOSITORY, FILE))
+        return Path(huggingface_hub.hf_hub_download(REPOSITORY, FILE, revision=REVISION))
     except Exception as error:  # the client raises its own errors and those of its HTTP library
         raise ModelError(
             f"cannot download the encoder ({type(error).__name__}): {_WAYS_OUT}"
@@ -68,7 +69,7 @@ def _reach_hub() -> None:
 
     def ask() -> None:
         try:
-            url = huggingface_hub.hf_hub_url(REPOSITORY, FILE)
+            url = huggingface_hub.hf_hub_url(REPOSITORY, FILE, revision=REVISION)
             outcome.set_result(huggingface_hub.get_hf_file_metadata(url))
         except Exception as error:
             outcome.set_exception(error)
