@@ -58,9 +58,10 @@ def other_sound_clips(data):
     """Recordings in pieces, labelled by kind. Each piece is a speaker, to get its own line."""
     clips = []
     for path in audio_files(data / "nonspeech") + _synthetic_files():
-        for start in range(0, max(int(soundfile.info(path).duration) - 1, 1), PIECE_S):
-            piece = f"{path.name}@{start}"
-            clips.append(Clip(path, path.parent.name, piece, "sounds", start, start + PIECE_S))
+        duration_s = soundfile.info(path).duration
+        for start in range(0, max(int(duration_s) - 1, 1), PIECE_S):
+            piece, end = f"{path.name}@{start}", min(start + PIECE_S, duration_s)
+            clips.append(Clip(path, path.parent.name, piece, "sounds", start, end))
     return clips
 
 

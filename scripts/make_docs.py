@@ -12,10 +12,10 @@ from rich.console import Console
 from streamemo import Alert, Event, load_model
 from streamemo.cli.demo import CALL, CAPTION
 from streamemo.runner.runner import Runner
-from streamemo.runner.worker import Analysis
+from streamemo.runner.stream import Analysis
 from streamemo.sinks.dashboard.screen import Dashboard
-from streamemo.sources.file import FileSource
 from streamemo.sources.options import FeedOptions
+from streamemo.sources.recordings.source import RecordingSource
 
 DOCS = Path(__file__).parent.parent / "docs"
 WIDTH, HEIGHT = 92, 21
@@ -54,7 +54,9 @@ class Photographer(Dashboard):
 
 if __name__ == "__main__":
     (DOCS / "events.schema.json").write_text(json.dumps(event_schema(), indent=1) + "\n")
-    source = FileSource(CALL, FeedOptions(roles=("caller", "agent"), realtime=True), "call.ogg")
+    source = RecordingSource(
+        CALL, FeedOptions(roles=("caller", "agent"), realtime=True), "call.ogg"
+    )
     runner = Runner([source], Analysis(load_model("default"), "default"))
     runner.sinks.append(Photographer(CAPTION, runner.meters, runner.router.reset_baseline))
     runner.run()

@@ -9,6 +9,7 @@ VERSION = 1
 UNCERTAIN = "uncertain"
 ANGER, NEUTRAL = "anger", "neutral"
 EMOTIONS = (ANGER, "boredom", "disgust", "fear", "happiness", NEUTRAL, "sadness", "surprise")
+LONGEST_HOLD_S = 1800.0  # a caller who is heard again any later is making another call
 
 Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e10)]
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
@@ -43,6 +44,8 @@ class StreamStart(_Event, frozen=True, kw_only=True, tag="stream_start"):
     priors: dict[str, Share]
     analysed: bool
     note: str | None = None
+    continues: str | None = None
+    offset: Seconds | None = None
 
 
 class Utterance(_Event, frozen=True, kw_only=True, tag="utterance"):
@@ -82,6 +85,7 @@ class StreamEnd(_Event, frozen=True, kw_only=True, tag="stream_end"):
     emotion_time: dict[str, Seconds]
     alerts: int
     lost_packets: int
+    unanalysed_time: Seconds | None = None  # logs of release 0.1.0 do not have it
 
 
 class Notice(_Event, frozen=True, kw_only=True, tag="notice"):
@@ -89,6 +93,8 @@ class Notice(_Event, frozen=True, kw_only=True, tag="notice"):
 
     kind: str
     message: str
+    at: Seconds | None = None
+    traceback: str | None = None
 
 
 Event = StreamStart | Utterance | Alert | StreamEnd | Notice
@@ -97,6 +103,30 @@ _encoder = msgspec.json.Encoder()
 _decoder: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
 
 
+class NewerEvent(ValueError):
+    """Its fields may have meanings that this release does not know."""
+
+
+class _Versioned(msgspec.Struct):
+    v: int = VERSION
+
+
 def parse_event(line: bytes | str) -> Event:
-    """Read one line of a log. Raises ValueError if it is not an event."""
-    return _decoder.decode(line)
+    """Read one line of a log. Raises ValueError if it is not an event that this release reads."""
+    try:
+        event = _decoder.decode(line)
+    except msgspec.ValidationError:
+        _check_version(msgspec.json.decode(line, type=_Versioned).v)
+        raise
+    if event.v > VERSION:
+        _check_version(event.v)
+    if event.time and not 1970 < event.time.year < 3000:  # others overflow as local times
+        raise ValueError(f"its time is in the year {event.time.year}")
+    return event
+
+
+def _check_version(version: int) -> None:
+    if version > VERSION:
+        raise NewerEvent(
+            f"its version ({version}) is newer than this streamemo's; upgrade streamemo"
+        )

@@ -13,11 +13,6 @@ def cache_folder() -> Path:
     return Path(os.environ.get("STREAMEMO_CACHE") or Path(base, "streamemo"))
 
 
-def sound_path(path: Path) -> str | bytes:
-    """A name that soundfile can open, whatever characters are in it."""
-    return str(path) if os.name == "nt" else os.fsencode(path)
-
-
 def write_whole(path: Path, content: bytes, *, private: bool = True) -> None:
     """Replace `path` in one step, so readers and concurrent writers see the old file or the new.
 

@@ -10,6 +10,7 @@ body { font: 15px/1.45 system-ui, sans-serif; color: #1d232a; max-width: 72rem; 
   padding: 0 1rem; background: #fff }
 h1 { margin-bottom: .2rem; overflow-wrap: anywhere } h2 { margin-top: 2rem }
 .note, small { color: #5c6670 } .alert { color: #b3221e; font-weight: 600 }
+.gap { color: #7a4b00; font-weight: 600; white-space: nowrap }
 .warning { background: #fff4d6; border-left: 4px solid #e0a100; padding: .5rem .8rem }
 .tiles { display: flex; flex-wrap: wrap; gap: .8rem; margin: 1.2rem 0 }
 .tiles div { background: #f2f4f6; border-radius: 6px; padding: .6rem 1rem; min-width: 7rem }

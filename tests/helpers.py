@@ -13,6 +13,8 @@ import subprocess
 import sys
 import threading
 import time
+import urllib.request
+import uuid
 from pathlib import Path
 
 import numpy as np
@@ -221,3 +223,44 @@ class Listener(Process):
             self._sender.sendto(packet, (host, port or self.port))
             if number % 20 == 19:
                 time.sleep(0.005)
+
+
+def ffmpeg(*arguments):
+    command = [program("ffmpeg"), "-v", "error", "-nostdin", "-y", *map(str, arguments)]
+    return subprocess.run(command, check=True, capture_output=True).stdout
+
+
+def analyse(model, path, **options):
+    """The events that `listen` gives for a file, without starting a process."""
+    return [json.loads(e.to_json()) for e in streamemo.classify_file(model, path, **options)]
+
+
+def kinds(events):
+    return [notice["kind"] for notice in of_type(events, "notice")]
+
+
+def roles_of(events):
+    """Each stream's role, and whether it gave any utterance."""
+    speakers = {utterance["stream"] for utterance in of_type(events, "utterance")}
+    starts = of_type(events, "stream_start")
+    assert all(start["analysed"] or start["stream"] not in speakers for start in starts)
+    return [(start.get("role"), start["stream"] in speakers) for start in starts]
+
+
+def dial(port, number):
+    connection = socket.create_connection(("127.0.0.1", port))
+    connection.sendall(audiosocket(1, uuid.UUID(int=number).bytes))
+    return connection
+
+
+def say(connection, samples):
+    connection.sendall(b"".join(audiosocket(0x10, piece) for piece in pieces(raw(samples), 320)))
+
+
+def get(port, path):
+    """The body, whatever the status."""
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    try:
+        return opener.open(f"http://127.0.0.1:{port}{path}").read().decode()
+    except urllib.error.HTTPError as error:
+        return f"{error.code} {error.read().decode()}"

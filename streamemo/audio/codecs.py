@@ -1,14 +1,12 @@
 """Turn payloads into float32 samples."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
-from importlib.util import find_spec
+from typing import Any, cast
 
 import numpy as np
 
 from streamemo.arrays import NO_SAMPLES, Floats
-from streamemo.audio.formats import COMPRESSED_RATES, FRAME_SIZES, Format
-from streamemo.errors import import_extra
+from streamemo.audio.formats import FRAME_SIZES, SAMPLE_BYTES, Format
 
 Decoder = Callable[[Sequence[bytes]], Floats]
 
@@ -54,19 +52,9 @@ def to_float32(samples: np.ndarray) -> Floats:
     return samples.astype(np.float32, copy=False)
 
 
-@cache
-def missing_extra(codec: str) -> str | None:
-    """Why this codec cannot be decoded here, if it cannot."""
-    if codec in COMPRESSED_RATES and find_spec("av") is None:
-        return (
-            f"{codec} audio needs the 'codecs' extra: run pip install '.[codecs]' in the checkout"
-        )
-    return None
-
-
 def make_decoder(audio_format: Format) -> Decoder:
     """A decoder for one stream: consecutive payloads in, mono samples out."""
-    if audio_format.codec in COMPRESSED_RATES:
+    if audio_format.codec not in SAMPLE_BYTES:
         return _CompressedDecoder(audio_format)
     return lambda payloads: decode_pcm(b"".join(payloads), audio_format.codec)
 
@@ -75,9 +63,11 @@ class _CompressedDecoder:
     """These codecs carry state from one payload to the next."""
 
     def __init__(self, audio_format: Format) -> None:
-        self._av = import_extra("av", "codecs", f"{audio_format.codec} audio")
-        self._format = audio_format
-        self._context = self._av.CodecContext.create(audio_format.codec, "r")
+        import av  # not before it is needed: it costs each worker 15 MB
+
+        self._av, self._format = av, audio_format
+        name = "adpcm_ima_oki" if audio_format.codec == "vox" else audio_format.codec
+        self._context = cast(Any, av.CodecContext.create(name, "r"))
         self._context.sample_rate = audio_format.sample_rate
         self._context.layout = "mono"
 

@@ -14,9 +14,9 @@ SAMPLE_BYTES = {
     **dict.fromkeys(["s32le", "f32le"], 4),
     "f64le": 8,
 }
-COMPRESSED_RATES = {"g722": 16000, "g729": 8000, "gsm": 8000, "gsm_ms": 8000, "opus": 48000}
+COMPRESSED_RATES = {"g722": 16000, "g729": 8000, "gsm": 8000, "opus": 48000}
 # Bytes and samples in one frame of each codec whose frames have a fixed size.
-FRAME_SIZES = {"g722": (1, 2), "g729": (10, 80), "gsm": (33, 160), "gsm_ms": (65, 320)}
+FRAME_SIZES = {"g722": (1, 2), "g729": (10, 80), "gsm": (33, 160), "vox": (1, 2)}
 FRAME_SIZES |= {codec: (size, 1) for codec, size in SAMPLE_BYTES.items()}
 
 # Samples at 48 kHz in one Opus frame, by configuration number (RFC 6716, section 3.1).
@@ -47,6 +47,11 @@ def check_rate(sample_rate: int) -> None:
         raise SourceError(
             f"a sample rate of {sample_rate} Hz is outside {LOWEST_RATE} to {HIGHEST_RATE} Hz"
         )
+
+
+def check_channels(n_channels: int) -> None:
+    if not 1 <= n_channels <= MOST_CHANNELS:
+        raise SourceError(f"{n_channels} channels is outside 1 to {MOST_CHANNELS}")
 
 
 def _opus_samples(packet: bytes) -> int:

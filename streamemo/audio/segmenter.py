@@ -28,6 +28,7 @@ ABOVE_FLOOR_DB = 6.0
 FIRST_FLOOR_DB = -35.0
 FLOOR_RISE_DB = 2.0 * FRAME_S
 SILENCE_DB = -85.0
+LOUD_DB = -40.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +38,7 @@ class Boundary:
     start_s: float
     end_s: float
     long_enough: bool
+    loud_s: float  # the segmenter's, at that moment
 
 
 class Segmenter:
@@ -46,7 +48,8 @@ class Segmenter:
     """
 
     def __init__(self, sample_rate: int) -> None:
-        self.level_db = SILENCE_DB
+        self.level_db = self.loudest_db = SILENCE_DB
+        self._n_loud = 0
         self._rate = sample_rate
         self._frame_size = round(FRAME_S * sample_rate)
         self._vad = webrtcvad.Vad(VAD_MODE)
@@ -65,6 +68,11 @@ class Segmenter:
         return self._start is not None
 
     @property
+    def loud_s(self) -> float:
+        """How much of all that it has heard was loud."""
+        return self._n_loud * FRAME_S
+
+    @property
     def position_s(self) -> float:
         return self._seconds(self._held_from) + len(self._held) / self._rate
 
@@ -76,9 +84,10 @@ class Segmenter:
         if len(fresh) < size:
             return
         frames = fresh[: len(fresh) - len(fresh) % size].reshape(-1, size)
-        audible, pcm = self._level(frames)
+        levels, audible, pcm = self._level(frames)
         for index, is_audible in enumerate(audible):
             self._frame += 1
+            self._n_loud += levels[index] > LOUD_DB
             if not is_audible and self._start is None:
                 continue
             # The detector also hears the quiet frames of a hangover, to learn the line's noise.
@@ -107,8 +116,8 @@ class Segmenter:
             self._skipped += len(self._held) + n_samples
             self._held = NO_SAMPLES
 
-    def _level(self, frames: Floats) -> tuple[list[bool], bytes]:
-        """Which frames stand out from the line's noise, and all of them as levelled PCM."""
+    def _level(self, frames: Floats) -> tuple[list[float], list[bool], bytes]:
+        """The frames' levels, which stand out from the line's noise, and them as levelled PCM."""
         audible, gains = [], []
         peak, floor = self._peak_db, self._floor_db
         levels = (10 * np.log10(np.vecdot(frames, frames) / self._frame_size + 1e-10)).tolist()
@@ -118,17 +127,20 @@ class Segmenter:
             audible.append(level > floor + ABOVE_FLOOR_DB and level > peak - BELOW_PEAK_DB)
             gains.append(32767 * 10 ** ((TARGET_PEAK_DB - peak) / 20))
         self._peak_db, self._floor_db, self.level_db = peak, floor, max(levels[-4:])
+        self.loudest_db = max(self.loudest_db, max(levels))
         if self._start is None and not any(audible):
-            return audible, b""
+            return levels, audible, b""
         scaled = frames * np.array(gains, np.float32)[:, None]
-        return audible, scaled.clip(-32767, 32767, out=scaled).astype(np.int16).tobytes()
+        return levels, audible, scaled.clip(-32767, 32767, out=scaled).astype(np.int16).tobytes()
 
     def _close(self) -> Iterator[Floats | Boundary]:
         if self._start is not None:
             start, self._start = self._start, None
             yield self._take_speech()
             long_enough = self._n_speech >= SHORTEST_FRAMES
-            yield Boundary(self._seconds(start), self._seconds(self._speech_end), long_enough)
+            yield Boundary(
+                self._seconds(start), self._seconds(self._speech_end), long_enough, self.loud_s
+            )
 
     def _take_speech(self) -> Floats:
         speech = self._held[: (self._speech_end - self._held_from) * self._frame_size]

@@ -17,14 +17,16 @@ def demo(model: ModelName = "default", encoder_dir: EncoderFolder = None) -> Non
     from streamemo.cli import running
     from streamemo.model.store import load_model
     from streamemo.runner.runner import Runner
-    from streamemo.runner.worker import Analysis
-    from streamemo.sources.file import FileSource
+    from streamemo.runner.stream import Analysis
     from streamemo.sources.options import AGENT, CALLER, FeedOptions
+    from streamemo.sources.recordings.source import RecordingSource
 
     loaded = load_model(model)
     loaded.features.prepare()
     on_screen = sys.stdout.isatty()
-    source = FileSource(CALL, FeedOptions(roles=(CALLER, AGENT), realtime=on_screen), CALL.name)
+    source = RecordingSource(
+        CALL, FeedOptions(roles=(CALLER, AGENT), realtime=on_screen), CALL.name
+    )
     runner = Runner([source], Analysis(loaded, Path(model).name))
     if not on_screen:
         say(f"this is {CAPTION}")

@@ -36,7 +36,7 @@ def listen(
             AUDIO,
             "--format",
             metavar="FORMAT",
-            help="Of raw audio: s16le, s16be, f32le, mulaw or alaw.",
+            help="Of raw audio that does not state it: s16le, s16be, f32le, mulaw or alaw.",
         ),
     ] = None,
     rate: Annotated[
@@ -156,10 +156,11 @@ def listen(
     from streamemo.cli import running
     from streamemo.model.store import load_model
     from streamemo.runner.runner import Runner, default_workers
-    from streamemo.runner.worker import Analysis
+    from streamemo.runner.stream import Analysis
     from streamemo.sources import access
     from streamemo.sources.opening import open_source
     from streamemo.sources.options import FeedOptions, parse_roles
+    from streamemo.sources.recordings.reader import raw_suffix
     from streamemo.sources.rtp.payloads import parse_mapping
 
     if log and no_log:
@@ -172,10 +173,12 @@ def listen(
     ):
         raise StreamemoError("TLS needs --tls-cert and a wss:// source; other feeds cannot use it")
     secrets = os.environ.get(access.TOKEN_VARIABLE), os.environ.get(access.TWILIO_VARIABLE)
+    suffixes = set(map(raw_suffix, sources))
     options = FeedOptions(
         codec=codec and codec.lower(),
         sample_rate=rate,
         n_channels=channels,
+        overridden_suffix=suffixes.pop() if len(suffixes) == 1 else None,
         roles=parse_roles(roles),
         realtime=realtime,
         payloads=dict(map(parse_mapping, split_commas(payload))),
@@ -231,5 +234,5 @@ def _needs_workers(sources: list[str]) -> bool:
     if any("://" in source for source in sources):
         return True
     files = [Path(source) for source in sources if os.path.isfile(source)]
-    is_many = len(files) > 1 or any("pcap" in file.suffix for file in files)
+    is_many = len(files) > 1 or any(".pcap" in file.name for file in files)
     return is_many and sum(file.stat().st_size for file in files) > SMALL_JOB_BYTES

@@ -1,3 +1,4 @@
+import itertools
 from datetime import date, timedelta
 from pathlib import Path
 from typing import Annotated
@@ -33,9 +34,10 @@ def report(
         calls = Report(_parse_day(day) if day else None)
     except (ValueError, OverflowError):
         raise StreamemoError(f"--day takes today, yesterday or YYYY-MM-DD, not {day!r}") from None
-    for batch in read_events(log, follow=False, warn=say):
+    skipped = itertools.count()
+    for batch in read_events(log, follow=False, warn=say, skipped=skipped.__next__):
         calls.add(event for _, event in batch)
-    write_whole(output, calls.to_html())
+    write_whole(output, calls.to_html(n_skipped_lines=next(skipped)))
     say(f"wrote {output}")
 
 

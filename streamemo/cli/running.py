@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 import threading
+from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 from types import FrameType
@@ -13,9 +14,9 @@ import typer
 from streamemo.cli.options import say
 from streamemo.errors import SinkError, StreamemoError
 from streamemo.events import Event, Notice
-from streamemo.runner.runner import SOURCE_ERROR, Runner
+from streamemo.runner.runner import INCOMPLETE, Runner
 from streamemo.sinks.log import LogSink
-from streamemo.sinks.messages import MessageSink
+from streamemo.sinks.messages import MOST_LINES, MessageSink
 
 SHUTDOWN_S = 30.0
 STANDARD_OUTPUT = "-"
@@ -52,17 +53,17 @@ def run(runner: Runner, log: str | None, caption: str = "") -> None:
             raise SinkError(
                 "the program that read the events has gone; monitoring has stopped"
             ) from None
-    if runner.n_failed_sources:
+    if runner.is_incomplete:
         raise typer.Exit(1)
 
 
 class _Failures(MessageSink):
     def __init__(self) -> None:
         super().__init__()
-        self._held: list[Event] = []
+        self._held: deque[Event] = deque(maxlen=MOST_LINES)
 
     def write(self, events: Sequence[Event]) -> None:
-        kinds = (SOURCE_ERROR, "no_audio", "truncated", "webhook_failed", "events_dropped")
+        kinds = (*INCOMPLETE, "no_audio", "webhook_failed", "events_dropped")
         self._held += [e for e in events if isinstance(e, Notice) and e.kind in kinds]
 
     def close(self) -> None:

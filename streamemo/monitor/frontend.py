@@ -24,6 +24,7 @@ class Segment:
     start_s: float
     end_s: float
     features: Floats
+    loud_s: float  # of the whole stream, by the time that it ended
 
 
 class Frontend:
@@ -108,7 +109,8 @@ class Frontend:
         for piece in pieces:
             if isinstance(piece, Boundary):
                 if piece.long_enough:
-                    segments.append(Segment(piece.start_s, piece.end_s, self._extractor.finish()))
+                    features = self._extractor.finish()
+                    segments.append(Segment(piece.start_s, piece.end_s, features, piece.loud_s))
                 self._extractor = self._make_extractor()
             else:
                 self._extractor.feed(piece)

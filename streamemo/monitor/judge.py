@@ -1,5 +1,7 @@
 """From one stream's utterance features to its utterance and alert events."""
 
+import copy
+
 import numpy as np
 
 from streamemo.events import UNCERTAIN, Alert, Utterance
@@ -21,6 +23,11 @@ class Judge:
     def reset_baseline(self) -> None:
         voices = self._model.voices
         self._baseline = voices and Baseline(self._model, voices)
+
+    def resume(self, earlier: "Judge", elapsed_s: float) -> None:
+        """Go on from the judge of a stream that began `elapsed_s` before this one."""
+        self._baseline = copy.copy(earlier._baseline)  # it replaces its lists, and never edits them
+        self._watch.resume(earlier._watch, elapsed_s)
 
     def __call__(self, segment: Segment, loss: float = 0.0) -> list[Utterance | Alert]:
         """Nothing if it is not speech; otherwise its utterance, and any alert that it raises."""

@@ -5,12 +5,20 @@ from collections import Counter
 import numpy as np
 from numpy.typing import ArrayLike
 
+from streamemo.audio.conceal import LONGEST_LOSS_S
 from streamemo.errors import StreamemoError
 from streamemo.events import Alert, Event, Notice, StreamEnd, Utterance
 from streamemo.model.model import Model
 from streamemo.monitor.alerts import AlertRule
 from streamemo.monitor.frontend import Frontend, Segment
 from streamemo.monitor.judge import Judge
+
+# Audio in the wrong format is loud noise, of which the odd moment may pass for speech.
+LOUD_WITHOUT_SPEECH_S, STRAY_SPEECH_S = 15.0, 1.0
+NO_SPEECH = (
+    f"loud for {LOUD_WITHOUT_SPEECH_S:g} s, but with no speech: unless it is music or noise, its "
+    "format may be wrong"
+)
 
 
 class Monitor:
@@ -24,13 +32,14 @@ class Monitor:
         if alert:
             alert.require(model.emotions)
         self.position_s = 0.0  # on the stream's timeline, gaps included
+        self.unanalysed_s = 0.0  # of that, what was skipped as lost or was too long to conceal
         self._sample_rate = sample_rate
         self._frontend = Frontend(model.features, sample_rate)
         self._judge = Judge(model, alert or AlertRule())
         self._emotion_s: dict[str, float] = {}
         self._counts: Counter[str] = Counter()
         self._lost_s = 0.0
-        self._closed = False
+        self._is_vetted = self._closed = False
 
     @property
     def speaking(self) -> bool:
@@ -40,6 +49,14 @@ class Monitor:
     def level_db(self) -> float:
         """Of the latest audio, relative to full scale."""
         return self._frontend.segmenter.level_db
+
+    @property
+    def loudest_db(self) -> float:
+        return self._frontend.segmenter.loudest_db
+
+    def resume(self, earlier: "Monitor", pause_s: float) -> None:
+        """Before any audio: take up the baseline and alert of a caller last heard `pause_s` ago."""
+        self._judge.resume(earlier._judge, earlier.position_s + pause_s)
 
     def feed(self, samples: ArrayLike) -> list[Event]:
         """One channel: floats with full scale at 1, or an array of signed integers."""
@@ -61,6 +78,7 @@ class Monitor:
         """Time with no samples: silence that was not sent or, if `lost`, missing sound."""
         self.position_s += duration_s
         self._lost_s += duration_s * lost
+        self.unanalysed_s += duration_s * (lost and duration_s > LONGEST_LOSS_S)
         self._counts["lost_packets"] += n_packets
         return self._events(self._frontend.gap(duration_s, lost=lost))
 
@@ -68,6 +86,7 @@ class Monitor:
         """Audio that is not to be analysed."""
         self.position_s += duration_s
         self._lost_s += duration_s * lost
+        self.unanalysed_s += duration_s * lost
         return self._events(self._frontend.pause(duration_s))
 
     def pause(self) -> list[Event]:
@@ -98,15 +117,24 @@ class Monitor:
             emotion_time={emotion: round(s, 3) for emotion, s in self._emotion_s.items()},
             alerts=self._counts["alerts"],
             lost_packets=self._counts["lost_packets"],
+            unanalysed_time=round(self.unanalysed_s, 3),
         )
 
     def _events(self, segments: list[Segment]) -> list[Event]:
         events: list[Event] = []
         for segment in segments:
-            events += self._judge(segment, min(self._lost_s / segment.end_s, 1.0))
-        for event in events:
-            self._counts["alerts"] += isinstance(event, Alert)
-            if isinstance(event, Utterance):
-                so_far_s = self._emotion_s.get(event.emotion, 0.0)
-                self._emotion_s[event.emotion] = so_far_s + event.end - event.start
-        return events
+            events += self._vet(segment.loud_s)
+            for event in self._judge(segment, min(self._lost_s / segment.end_s, 1.0)):
+                events.append(event)
+                self._counts["alerts"] += isinstance(event, Alert)
+                if isinstance(event, Utterance):
+                    so_far_s = self._emotion_s.get(event.emotion, 0.0)
+                    self._emotion_s[event.emotion] = so_far_s + event.end - event.start
+        return events if self._is_vetted else events + self._vet(self._frontend.segmenter.loud_s)
+
+    def _vet(self, loud_s: float) -> list[Event]:
+        if self._is_vetted or loud_s < LOUD_WITHOUT_SPEECH_S:
+            return []
+        self._is_vetted = True
+        has_speech = sum(self._emotion_s.values()) > STRAY_SPEECH_S
+        return [] if has_speech else [Notice(kind="no_speech", message=NO_SPEECH)]

@@ -12,7 +12,17 @@ from streamemo.errors import StreamemoError
 from streamemo.events import StreamEnd
 from streamemo.runner.process import WorkerDied
 from streamemo.runner.worker import Batch, Results
-from streamemo.sources.frames import NO_STREAM, Audio, Frame, Gap, Note, Open, Reformat
+from streamemo.sources.frames import (
+    NO_STREAM,
+    Admit,
+    Audio,
+    Frame,
+    Gap,
+    Note,
+    Open,
+    Reformat,
+    Unread,
+)
 
 RECORDED_BYTES = 1 << 20  # with this much waiting, files and pipes wait too
 LIVE_BYTES = 64 << 20  # with this much, live audio is dropped
@@ -136,11 +146,13 @@ class Lane:
         running = self._running
         for frame in [frame for frame in batch.frames if type(frame) is not Audio]:
             if isinstance(frame, Open):
-                running[frame.stream] = replace(frame, resume_at_s=0.0)
+                running[frame.stream] = replace(frame, earlier=None, restart=(0.0, 0.0))
+            elif isinstance(frame, Admit) and frame.stream in running:
+                running[frame.stream].admission = frame.admission
             elif isinstance(frame, Reformat) and frame.stream in running:
                 running[frame.stream].format = frame.format
         for number, meter in results.meters.items():
-            running[number].resume_at_s = meter.position_s
+            running[number].restart = meter.position_s, meter.unanalysed_s
         for number, event in results.events:
             if isinstance(event, StreamEnd):
                 del running[number], self._queued[number]
@@ -148,11 +160,11 @@ class Lane:
     def _drop(self, frame: Frame) -> bool:
         """Count a frame's time as dropped, if it is one that can be."""
         opened = self._queued.get(frame.stream)
-        if isinstance(frame, Gap):
+        if isinstance(frame, Gap | Unread):
             self._dropped_s[frame.stream] += frame.duration_s
         elif isinstance(frame, Audio) and opened:
             self._dropped_s[frame.stream] += opened.format.duration_s(frame.data)
-        return isinstance(frame, Audio | Gap)
+        return isinstance(frame, Audio | Gap | Unread)
 
     def _queue_gaps(self, streams: list[int]) -> None:
         for stream in streams:
@@ -161,6 +173,7 @@ class Lane:
                     f"{duration_s:.1f} s of audio was dropped: analysis or the log had stalled"
                 )
                 self._frames += [
-                    Gap(stream, duration_s, True),
                     Note(stream, "audio_dropped", message),
+                    Unread(stream, duration_s),
+                    Note(stream, "resumed", "audio is arriving again"),
                 ]

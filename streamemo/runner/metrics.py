@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 from streamemo.errors import import_extra
-from streamemo.events import Event, Notice, Utterance
+from streamemo.events import Event, Notice, StreamEnd, Utterance
 from streamemo.runner.runner import Runner
 from streamemo.sources.endpoint import Endpoint
 
@@ -25,6 +25,7 @@ class MetricsSink:
         self._events: Counter[str] = Counter()
         self._emotions: Counter[str] = Counter()
         self._notices: Counter[str] = Counter()
+        self._unanalysed_s = 0.0
         answer = self._answer
 
         class Handler(BaseHTTPRequestHandler):
@@ -51,6 +52,9 @@ class MetricsSink:
         self._events.update(event.type for event in events)
         self._emotions.update(event.emotion for event in events if isinstance(event, Utterance))
         self._notices.update(event.kind for event in events if isinstance(event, Notice))
+        self._unanalysed_s += sum(
+            e.unanalysed_time or 0 for e in events if isinstance(e, StreamEnd)
+        )
 
     def close(self) -> None:
         self._server.shutdown()
@@ -62,6 +66,10 @@ class MetricsSink:
         drops = sum(getattr(source, "kernel_drops", 0) for source in runner.sources)
         yield gauge("streamemo_streams", "Open streams", len(runner.router.opened))
         yield gauge("streamemo_shed_streams", "Streams shed", sum(x.n_shed for x in runner.lanes))
+        yield gauge(
+            "streamemo_waiting_streams", "Streams past the limit", len(runner.router.waiting)
+        )
+        yield counter("streamemo_unanalysed_seconds", "Of ended streams", self._unanalysed_s)
         yield gauge(
             "streamemo_lag_seconds", "Delay of analysis", max(x.lag_s for x in runner.lanes)
         )
@@ -86,6 +94,9 @@ class MetricsSink:
         lanes = self._runner.lanes
         if any(time.monotonic() - lane.stepped_s > STALLED_S for lane in lanes):
             return HTTPStatus.SERVICE_UNAVAILABLE, b"stalled\n"
-        if any(lane.n_shed for lane in lanes):
+        if any(not source.recorded for source in self._runner.failed_sources):
+            return HTTPStatus.SERVICE_UNAVAILABLE, b"a source has failed\n"
+        is_full = any(getattr(source, "is_full", False) for source in self._runner.sources)
+        if is_full or self._runner.router.waiting or any(lane.n_shed for lane in lanes):
             return HTTPStatus.SERVICE_UNAVAILABLE, b"overloaded\n"
         return HTTPStatus.OK, b"ok\n"

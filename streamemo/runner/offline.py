@@ -8,9 +8,9 @@ from streamemo.events import Event, Notice
 from streamemo.model.model import Model
 from streamemo.monitor.alerts import AlertRule
 from streamemo.runner.runner import SOURCE_ERROR, Runner
-from streamemo.runner.worker import Analysis
+from streamemo.runner.stream import Analysis
 from streamemo.sources.opening import open_path
-from streamemo.sources.options import FeedOptions
+from streamemo.sources.options import FeedOptions, parse_roles
 
 
 class _Collector(list[Event]):
@@ -21,13 +21,27 @@ class _Collector(list[Event]):
         pass
 
 
-def classify_file(model: Model, path: str | Path, alert: AlertRule | None = None) -> list[Event]:
-    """The events of every channel of an audio file, or of every flow of a capture."""
-    analysis = Analysis(model, model.provenance.method, alert)
-    runner, events = Runner([open_path(Path(path), FeedOptions())], analysis), _Collector()
+def classify_file(
+    model: Model,
+    path: str | Path,
+    alert: AlertRule | None = None,
+    *,
+    roles: str | Sequence[str] = (),
+    analyse_agents: bool = False,
+) -> list[Event]:
+    """The events of every channel of an audio file, or of every flow of a capture.
+
+    `roles` name its channels or sides as `--roles` does: "caller,agent" or ["caller", "agent"].
+    """
+    analysis = Analysis(model, model.provenance.method, alert, analyse_agents)
+    options = FeedOptions(roles=parse_roles(roles if isinstance(roles, str) else ",".join(roles)))
+    runner, events = Runner([open_path(Path(path), options)], analysis), _Collector()
     runner.sinks.append(events)
     runner.run()
     for event in events:
         if isinstance(event, Notice) and event.kind == SOURCE_ERROR:
-            raise SourceError(event.message)
+            error = SourceError(event.message)
+            if event.traceback:
+                error.add_note(event.traceback)
+            raise error
     return list(events)

@@ -10,7 +10,8 @@ from typing import Any
 
 import msgspec
 
-from streamemo.runner.worker import Analysis, Batch, Results, Worker
+from streamemo.runner.stream import Analysis
+from streamemo.runner.worker import Batch, Results, Worker
 
 # Below the receiving process, so that overload is met by the shedding rule and not by lost packets.
 NICENESS = 2

@@ -4,6 +4,7 @@ import itertools
 import os
 import threading
 import time
+import traceback
 import uuid
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -12,19 +13,22 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from streamemo.errors import StreamemoError
 from streamemo.events import Alert, Event, Notice, StreamEnd
 from streamemo.monitor.alerts import AlertRule
 from streamemo.runner.lane import Lane, Processor
 from streamemo.runner.process import WorkerProcess
 from streamemo.runner.router import Router
-from streamemo.runner.worker import Analysis, Meter, Results, Worker
+from streamemo.runner.stream import Analysis, Meter
+from streamemo.runner.worker import Results, Worker
 from streamemo.sinks import Sink
-from streamemo.sources.frames import NO_STREAM, Note, Source
+from streamemo.sources.frames import NO_STREAM, TRUNCATED, Note, Source
 
 MAX_STREAMS = 2000
 MOST_DEFAULT_WORKERS = 8
 SOURCE_STOP_S = 1.0  # a source that takes longer to stop is blocked in a read
 SOURCE_ERROR = "source_error"
+INCOMPLETE = (SOURCE_ERROR, "stream_error", TRUNCATED)  # kinds of notice
 
 
 def default_workers() -> int:
@@ -51,12 +55,13 @@ class Runner:
         self.sinks: list[Sink] = []
         self.meters: dict[str, Meter] = {}  # by stream name
         self.run_id = uuid.uuid4().hex[:12]
-        self.n_failed_sources = 0
+        self.failed_sources: list[Source] = []
+        self.is_incomplete = False  # whether any input failed, or was not whole
         kinds: list[Callable[[Analysis], Processor]] = [WorkerProcess] * max(n_workers, 1)
         if not n_workers or not any(source.live for source in sources):
             kinds[0] = Worker  # with no packets to catch, this process can do a share itself
         self.lanes = [Lane(partial(kind, analysis), self._publish) for kind in kinds]
-        self.router = Router(self.lanes, max_streams)
+        self.router = Router(self.lanes, max_streams, analysis.analyse_agents)
         self._node, self._paced = node, paced
         self._ids = itertools.count(1)
         self._stop = threading.Event()
@@ -136,10 +141,13 @@ class Runner:
             try:
                 source.run(partial(self.router.send, source), self._stop)
             except Exception as error:  # whatever it is, the other sources go on
-                self.n_failed_sources += 1
+                self.failed_sources.append(source)
                 cause = getattr(error, "strerror", None) or str(error) or repr(error)
                 message = f"{source.name}: {cause}"
-                self.router.send(source, [Note(NO_STREAM, SOURCE_ERROR, message)])
+                trace = (
+                    None if isinstance(error, StreamemoError | OSError) else traceback.format_exc()
+                )
+                self.router.send(source, [Note(NO_STREAM, SOURCE_ERROR, message, trace)])
                 self.router.close_streams(source, "error")
 
     def _run_lane(self, lane: Lane) -> None:
@@ -170,6 +178,9 @@ class Runner:
                 results.events.append((NO_STREAM, self._notices.popleft()))
             now = datetime.now(UTC)
             events = [self._stamp(event, number, now) for number, event in results.events]
+            self.is_incomplete |= any(
+                isinstance(e, Notice) and e.kind in INCOMPLETE for e in events
+            )
             for sink in self.sinks:
                 sink.write(events)
 

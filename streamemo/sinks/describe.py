@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from streamemo.events import UNCERTAIN, Alert, Event, Notice, StreamEnd, StreamStart, Utterance
+from streamemo.sinks.coverage import NOTABLE_S, UNANALYSED
 from streamemo.text import clock, count, printable
 
 # A letter that reads without colour, a terminal colour and a web colour.
@@ -16,6 +17,7 @@ _LOOKS = {
     "sadness": ("S", "blue", "#3572c6"),
     "surprise": ("U", "bright_cyan", "#ea7a2e"),
     UNCERTAIN: ("?", "bright_black", "#d8dce1"),
+    UNANALYSED: ("x", "black on yellow", "#6b4a2b"),
 }
 
 
@@ -43,12 +45,15 @@ def describe(event: Event) -> tuple[str, str]:
             text, style = f"ALERT  {event.text}", "bold red"
         case StreamStart():
             text, style = f"started, {event.codec} at {event.sample_rate} Hz", "dim"
+            text += f"; it goes on from {event.continues}" if event.continues else ""
             text += f"; {event.note}" if event.note else ""
         case StreamEnd():
             parts = [f"{clock(event.speech_time)} of speech", count(event.alerts, "alert")]
             parts += [f"{count(event.lost_packets, 'packet')} lost"] * bool(event.lost_packets)
+            unanalysed_s = event.unanalysed_time or 0.0
+            parts += [f"{clock(round(unanalysed_s))} {UNANALYSED}"] * (unanalysed_s >= NOTABLE_S)
             text = f"ended ({event.reason}) after {clock(event.duration)}: {', '.join(parts)}"
-            style = "dim"
+            style = "yellow" if unanalysed_s >= NOTABLE_S else "dim"
         case Notice():
             text, style = f"notice: {event.message}", "yellow"
     return printable(text), style

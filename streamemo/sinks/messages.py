@@ -11,6 +11,8 @@ from streamemo.text import printable
 
 # Under overload these come for hundreds of streams, beside one `overload` that speaks for them.
 _LOG_ONLY = ("audio_dropped", "resumed", "worker_crashed")
+MOST_LINES = 1000
+MOST_TRACEBACKS = 20  # different ones
 
 
 def message_line(notice: Notice) -> str:
@@ -21,12 +23,17 @@ class MessageSink:
     """If nobody reads standard error, lines are dropped. The log still has them."""
 
     def __init__(self) -> None:
-        self._outbox = Outbox(_print, 1000)
+        self._outbox = Outbox(_print, MOST_LINES)
+        self._tracebacks: set[str] = set()
 
     def write(self, events: Sequence[Event]) -> None:
         notices = [e for e in events if isinstance(e, Notice)]
         if lines := [message_line(n) for n in notices if not (n.stream and n.kind in _LOG_ONLY)]:
             self._outbox.offer(lines)
+        for traceback in filter(None, (notice.traceback for notice in notices)):
+            if traceback not in self._tracebacks and len(self._tracebacks) < MOST_TRACEBACKS:
+                self._tracebacks.add(traceback)
+                self._outbox.offer(list(map(printable, traceback.splitlines())))
 
     def close(self) -> None:
         self._outbox.close(timeout_s=1)

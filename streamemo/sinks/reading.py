@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from streamemo.errors import SinkError
-from streamemo.events import Event, parse_event
+from streamemo.events import Event, NewerEvent, parse_event
 from streamemo.sinks.log import was_replaced
 from streamemo.text import without_credentials
 
@@ -19,9 +19,17 @@ MOST_WARNINGS = 5
 
 
 def read_events(
-    where: str, *, follow: bool, warn: Callable[[str], None]
+    where: str,
+    *,
+    follow: bool,
+    warn: Callable[[str], None],
+    skipped: Callable[[], object] = lambda: None,
 ) -> Iterator[list[tuple[bytes, Event]]]:
-    """Batches of lines with their events. An empty batch says that there is no more for now."""
+    """Batches of lines with their events. An empty batch says that there is no more for now.
+
+    `skipped` is called for every line that is not an event, and `warn` for the first few.
+    """
+    name = without_credentials(where)
     if "://" in where:
         from streamemo.sinks.nats.reader import read_lines
 
@@ -35,8 +43,15 @@ def read_events(
         for number, line in enumerate(lines, n_lines + 1):
             try:
                 batch.append((line, parse_event(line)))
+            except NewerEvent as error:
+                if batch:
+                    yield batch
+                raise SinkError(f"cannot read line {number} of {name}: {error}") from None
             except (ValueError, RecursionError) as error:
-                if line.strip() and len(problems) < MOST_WARNINGS:
+                if not line.strip():
+                    continue
+                skipped()
+                if len(problems) < MOST_WARNINGS:
                     problems.append(f"line {number} is not an event and was skipped: {error}")
         n_lines, n_events = n_lines + len(lines), n_events + len(batch)
         if n_events:
@@ -45,7 +60,6 @@ def read_events(
                     warn(problem + " (any more go unmentioned)" * (index == MOST_WARNINGS - 1))
                     problems[index] = ""
         elif problems and not lines:
-            name = without_credentials(where)
             raise SinkError(f"{name} is not an event log: none of its lines is a UTF-8 JSON event")
         if batch or not lines:
             yield batch

@@ -1,5 +1,6 @@
 """Addresses to listen on."""
 
+import contextlib
 import errno
 import re
 import socket
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 from streamemo.errors import SourceError
 
 MOST_PORTS = 20_001
+SPARE_FILES = 12
 _PATTERN = re.compile(r"(?:(\[[^\]]+\]|[^:]*):)?(\d{1,5})(?:-(\d{1,5}))?", re.ASCII)
 
 
@@ -56,6 +58,17 @@ class Endpoint:
 
 def host_port(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def has_spare_files(any_socket: socket.socket) -> bool:
+    """Whether the log, the webhook and the health check could still open what they need."""
+    with contextlib.ExitStack() as stack:
+        try:
+            for _ in range(SPARE_FILES):
+                stack.enter_context(any_socket.dup())
+        except OSError:
+            return False
+    return True
 
 
 def allow_many_sockets() -> None:

@@ -1,6 +1,7 @@
 """The few things that any source can say. A stream is known by a number unique in the process."""
 
 from collections.abc import Callable
+from enum import Enum, auto
 from threading import Event
 from typing import Protocol
 
@@ -13,6 +14,16 @@ class _Frame(msgspec.Struct, array_like=True, tag=True, gc=False):
     stream: int
 
 
+class Admission(Enum):
+    """Whether a stream is analysed. The runner decides."""
+
+    ANALYSED = auto()
+    WAITING = auto()  # for room under --max-streams
+    AGENT = auto()
+    UNNAMED = auto()  # its call has roles, which leave it out
+    UNKNOWN = auto()  # its call has roles, and it cannot be told which is its own
+
+
 class Open(_Frame):
     name: str
     source: str
@@ -21,9 +32,14 @@ class Open(_Frame):
     role: str | None = None
     # How overdue audio may be before the open utterance is closed. None waits for ever.
     patience_s: float | None = None
-    # Set by the runner. A live stream cannot be slowed down, so under load it may be shed.
+    clock_s: float | None = None  # when its audio began, if the source keeps its own time
+    # The runner sets the rest. A live stream cannot be slowed down, so under load it may be shed.
     live: bool = False
-    resume_at_s: float | None = None
+    admission: Admission = Admission.ANALYSED
+    earlier: int | None = None  # the stream in which this caller was last heard
+    pause_s: float = 0.0  # since then
+    # After a worker's crash: how far it had come, and how much of that was not analysed.
+    restart: tuple[float, float] | None = None
 
 
 class Audio(_Frame):
@@ -46,8 +62,18 @@ class Gap(_Frame):
     n_packets: int = 0
 
 
+class Unread(_Frame):
+    """Audio that arrived but cannot be decoded."""
+
+    duration_s: float
+
+
 class Close(_Frame):
+    """A stream that was closed for now may be closed again, to change its `resumable_s`."""
+
     reason: str
+    resumable_s: float = 0.0  # for how long a new stream of its call and role is the same caller
+    clock_s: float | None = None  # when its audio stopped, if the source keeps its own time
 
 
 class Note(_Frame):
@@ -55,11 +81,23 @@ class Note(_Frame):
 
     kind: str
     message: str
+    traceback: str | None = None
 
 
+class Admit(_Frame):
+    """From the runner: the stream's admission has changed."""
+
+    admission: Admission
+
+
+class Forget(_Frame):
+    """From the runner: a stream that was closed will not be resumed."""
+
+
+TRUNCATED = "truncated"  # the kind of note that says that a recording is not whole
 NO_STREAM = 0  # the `stream` of a note about the whole process
 
-Frame = Open | Audio | Reformat | Gap | Close | Note
+Frame = Open | Audio | Reformat | Gap | Unread | Close | Note | Admit | Forget
 Emit = Callable[[list[Frame]], None]
 
 

@@ -1,5 +1,6 @@
 """From a SOURCE on the command line to a `Source`. Each kind is imported only when it is used."""
 
+import contextlib
 from pathlib import Path
 from urllib.parse import parse_qsl
 
@@ -8,15 +9,16 @@ from streamemo.sources.access import TOKEN_VARIABLE
 from streamemo.sources.endpoint import Endpoint, allow_many_sockets
 from streamemo.sources.frames import Source
 from streamemo.sources.options import FeedOptions
-from streamemo.sources.pipe import PipeSource
-from streamemo.sources.wav import CAPTURE_MAGIC, MAGIC, OTHER_FORMATS
+from streamemo.sources.recordings.bytestream import ByteStream
+from streamemo.sources.recordings.source import RecordingSource
+from streamemo.sources.rtp.records import CAPTURE_MAGIC
 
 _URL_PARAMETERS = ("format", "rate", "channels", "role", "roles", "call")
 
 
 def open_source(text: str, options: FeedOptions) -> Source:
     if text == "-":
-        return PipeSource(None, options)
+        return RecordingSource(None, options, "stdin")
     if text == "mic" or text.startswith("mic:"):
         from streamemo.sources.microphone import MicrophoneSource
 
@@ -28,23 +30,15 @@ def open_source(text: str, options: FeedOptions) -> Source:
 
 def open_path(path: Path, options: FeedOptions) -> Source:
     """A path that cannot be read fails when it runs, so that the other sources go on."""
-    try:
-        if not path.is_file():
-            return PipeSource(path, options)
-        with path.open("rb") as file:
-            magic = file.read(4)
-    except OSError:
-        return PipeSource(path, options)
-    if magic in CAPTURE_MAGIC:
-        from streamemo.sources.rtp.capture import CaptureSource
+    with contextlib.suppress(OSError):
+        if path.is_file():
+            with path.open("rb", 0) as file:
+                magic = ByteStream.of(file).peek(4)
+            if magic in CAPTURE_MAGIC:
+                from streamemo.sources.rtp.capture import CaptureSource
 
-        return CaptureSource(path, options, str(path))
-    # Stated raw audio is never left to soundfile: µ-law silence looks like the start of an MP3.
-    if not magic or (options.codec and not magic.startswith((*MAGIC, *OTHER_FORMATS))):
-        return PipeSource(path, options)
-    from streamemo.sources.file import FileSource
-
-    return FileSource(path, options, str(path), is_wav=magic in MAGIC)
+                return CaptureSource(path, options, str(path))
+    return RecordingSource(path, options, str(path))
 
 
 def _open_server(url: str, options: FeedOptions) -> Source:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from streamemo.audio.formats import MOST_CHANNELS, Format, check_rate
+from streamemo.audio.formats import Format, check_channels, check_rate
 from streamemo.errors import SourceError
 from streamemo.sources.access import Access
 from streamemo.sources.rtp.payloads import Payload
@@ -12,6 +12,9 @@ from streamemo.sources.rtp.payloads import Payload
 RAW_CODECS = ("s16le", "s16be", "f32le", "mulaw", "alaw")
 G711 = ("mulaw", "alaw")
 CALLER, AGENT, MIXED = "caller", "agent", "mixed"
+# These stand where a role would, in a call that has roles. Either may be an agent.
+UNNAMED = "unnamed"  # the roles leave it out
+UNKNOWN = "unknown"  # it cannot be told which of them it has
 _ROLES = {CALLER: CALLER, "customer": CALLER, AGENT: AGENT, MIXED: MIXED}
 
 
@@ -24,6 +27,8 @@ class FeedOptions:
     codec: str | None = None
     sample_rate: int | None = None
     n_channels: int = 1
+    # If every source has this extension, the three above can only be meant for such files.
+    overridden_suffix: str | None = None
     roles: tuple[str, ...] = ()
     call: str | None = None
     realtime: bool = False
@@ -36,19 +41,26 @@ class FeedOptions:
             raise SourceError(f"unknown format {self.codec!r}: use one of {', '.join(RAW_CODECS)}")
         if self.sample_rate is not None:
             check_rate(self.sample_rate)
-        if not 1 <= self.n_channels <= MOST_CHANNELS:
-            raise SourceError(f"{self.n_channels} channels is outside 1 to {MOST_CHANNELS}")
+        check_channels(self.n_channels)
 
     def raw_format(self) -> Format:
         """The format of audio that has no header. A guess would give wrong emotions unseen."""
         if self.codec is None:
             raise SourceError(
-                "the audio has no WAV header; if it is raw, add "
+                "unknown format: if it is raw audio, add "
                 f"--format {'|'.join(RAW_CODECS)} --rate HZ --channels N"
             )
         if self.sample_rate is None and self.codec not in G711:
             raise SourceError(f"raw {self.codec} audio does not state its rate: add --rate HZ")
         return Format(self.codec, self.sample_rate or 8000)
+
+    def named_format(self, suffix: str, named: Format) -> tuple[Format, int]:
+        """The format and channels of a file whose extension names them."""
+        if suffix != self.overridden_suffix:
+            return named, 1
+        codec = self.codec or named.codec
+        n_channels = self.n_channels if codec in RAW_CODECS else 1
+        return Format(codec, self.sample_rate or named.sample_rate), n_channels
 
     def with_parameters(self, parameters: Mapping[str, object]) -> Self:
         """Apply a URL's `format`, `rate` and `channels`, and its call parameters."""
@@ -74,6 +86,11 @@ def parse_roles(text: str) -> tuple[str, ...]:
         return tuple(_ROLES[word] for word in text.lower().replace(",", " ").split())
     except KeyError as error:
         raise UnknownRole(f"unknown role {error}: use {CALLER}, {AGENT} or {MIXED}") from None
+
+
+def role_of_side(roles: tuple[str, ...], side: int) -> tuple[str, ...]:
+    """For a call whose sides arrive apart: the one role of that side, if the call has roles."""
+    return (roles[side : side + 1] or (UNNAMED,)) if roles else ()
 
 
 def _lower_keys(parameters: Mapping[str, object]) -> dict[str, str]:

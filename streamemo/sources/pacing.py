@@ -1,11 +1,10 @@
-"""Play recorded audio at the speed at which it was spoken."""
+"""Keep time: play a recording at its own speed, and notice when a server has been held up."""
 
 import time
 from threading import Event
 
-from streamemo.sources.frames import Audio, Emit, Frame, Open
-
 STEP_S = 0.02
+STALL_S = 0.1
 
 
 class Pacer:
@@ -17,18 +16,13 @@ class Pacer:
         self._stop.wait(self._began + position_s - time.monotonic())
 
 
-def paced(emit: Emit, stop: Event) -> Emit:
-    """Hold back the frames of a file or pipe until their time. Its first channel is the clock."""
-    pacer, position_s = Pacer(stop), 0.0
-    clock: Open | None = None
+class StallWatch:
+    """For a loop that turns many times a second, unless the whole process is held up."""
 
-    def emit_on_time(frames: list[Frame]) -> None:
-        nonlocal clock, position_s
-        clock = next((frame for frame in frames if isinstance(frame, Open)), clock)
-        for frame in frames:
-            if clock and isinstance(frame, Audio) and frame.stream == clock.stream:
-                position_s += clock.format.duration_s(frame.data)
-        pacer.wait_until(position_s)
-        emit(frames)
+    def __init__(self) -> None:
+        self._turned_s = time.monotonic()
 
-    return emit_on_time
+    def stalled_s(self, now_s: float) -> float:
+        """How long it was held up since the last call, or 0."""
+        elapsed_s, self._turned_s = now_s - self._turned_s, now_s
+        return elapsed_s if elapsed_s > STALL_S else 0.0

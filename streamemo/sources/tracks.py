@@ -5,19 +5,23 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamemo.audio.formats import FRAME_SIZES, MOST_CHANNELS, Format
-from streamemo.errors import SourceError
-from streamemo.sources.frames import Audio, Close, Frame, Gap, Open, Reformat
+from streamemo.audio.formats import FRAME_SIZES, Format, check_channels
+from streamemo.sources.frames import Audio, Close, Frame, Gap, Note, Open, Reformat, Unread
+from streamemo.sources.options import CALLER, MIXED, UNNAMED
 
 LONGEST_CALL_ID = 200
 # A live feed is this late only when the sender has stopped, as it does to suppress silence.
 LIVE_PATIENCE_S = 0.3
+ROLES_UNKNOWN = "the call has two sides, and nothing says which is the caller's"
 
 _stream_numbers = itertools.count(1)
 
 
 class Tracks:
-    """One stream for each interleaved channel. Methods append their frames to `out`."""
+    """One stream for each interleaved channel. Methods append their frames to `out`.
+
+    `roles` name the channels in order. One channel that is given several holds them all, mixed.
+    """
 
     def __init__(
         self,
@@ -30,19 +34,22 @@ class Tracks:
         call: str | None = None,
         roles: Sequence[str] = (),
         patience_s: float | None = None,
+        clock_s: float | None = None,
     ) -> None:
-        if not 1 <= n_channels <= MOST_CHANNELS:
-            raise SourceError(f"{n_channels} channels is outside 1 to {MOST_CHANNELS}")
+        check_channels(n_channels)
+        if n_channels == 1 and len(set(roles)) > 1:
+            roles = (MIXED,)
         self.streams = [next(_stream_numbers) for _ in range(n_channels)]
         self._out = out
         self._partial = b""
         self._set_format(audio_format)
         call = call[:LONGEST_CALL_ID] if call else name if n_channels > 1 else None
+        self._noted = self.streams[roles.index(CALLER) if CALLER in roles[:n_channels] else 0]
         for index, stream in enumerate(self.streams):
-            role = roles[index] if index < len(roles) else None
+            role = roles[index] if index < len(roles) else UNNAMED if roles else None
             is_unique = role and roles.count(role) == 1
             label = name if n_channels == 1 else f"{name}:{role if is_unique else index + 1}"
-            out.append(Open(stream, label, source, audio_format, call, role, patience_s))
+            out.append(Open(stream, label, source, audio_format, call, role, patience_s, clock_s))
 
     def audio(self, data: bytes) -> None:
         """Take bytes cut anywhere; a partial sample waits for the rest."""
@@ -68,8 +75,15 @@ class Tracks:
     def gap(self, duration_s: float, *, lost: bool = False, n_packets: int = 0) -> None:
         self._out.extend(Gap(stream, duration_s, lost, n_packets) for stream in self.streams)
 
-    def close(self, reason: str) -> None:
-        self._out.extend(Close(stream, reason) for stream in self.streams)
+    def unread(self, duration_s: float) -> None:
+        self._out.extend(Unread(stream, duration_s) for stream in self.streams)
+
+    def note(self, kind: str, message: str) -> None:
+        """One notice for all the channels, on the caller's."""
+        self._out.append(Note(self._noted, kind, message))
+
+    def close(self, reason: str, resumable_s: float = 0.0, clock_s: float | None = None) -> None:
+        self._out.extend(Close(stream, reason, resumable_s, clock_s) for stream in self.streams)
 
     def _set_format(self, audio_format: Format) -> None:
         self.format = audio_format

@@ -11,28 +11,16 @@ from pathlib import Path
 from streamemo.errors import CorpusError
 from streamemo.events import EMOTIONS
 from streamemo.labels import canonical_label
+from streamemo.sources.recordings.reader import RAW_SUFFIXES
 from streamemo.training.clips import Clip
 from streamemo.training.manifest import read_manifest
 
 MANIFEST = "manifest.csv"
 FINGERPRINT_BYTES = 6
-AUDIO_SUFFIXES = {
-    ".wav",
-    ".flac",
-    ".ogg",
-    ".oga",
-    ".opus",
-    ".mp3",
-    ".aif",
-    ".aiff",
-    ".au",
-    ".caf",
-    ".sph",
-    ".m4a",
-    ".aac",
-    ".wma",
-    ".webm",  # unreadable, but they belong on the list of skipped clips
-}
+_SUFFIXES = (
+    "aac aif aifc aiff amr au awb caf flac m4a mka mp3 mp4 oga ogg opus sph spx w64 wav webm wma"
+)
+AUDIO_SUFFIXES = {*RAW_SUFFIXES, *(f".{suffix}" for suffix in _SUFFIXES.split())}
 _EMODB = {"W": "ang", "L": "bor", "E": "dis", "A": "fea", "F": "hap", "T": "sad", "N": "neu"}
 _RAVDESS = {
     "1": "neutral",

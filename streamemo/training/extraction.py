@@ -15,12 +15,12 @@ from joblib import Parallel, delayed
 
 import streamemo
 from streamemo.arrays import Bools, Floats, Ints, Labels
-from streamemo.errors import StreamemoError
+from streamemo.errors import CorpusError
 from streamemo.features import FeatureSet
 from streamemo.files import cache_folder, write_whole
 from streamemo.monitor.frontend import Frontend, Segment
 from streamemo.training.augment import PACKET_S, Line, random_line
-from streamemo.training.clips import Clip
+from streamemo.training.clips import Clip, read_clips
 from streamemo.training.progress import Progress, silent
 
 BATCH_CLIPS = 100
@@ -30,6 +30,7 @@ FEATURE_CODE = (
     "audio/*.py",
     "features/**/*.py",
     "monitor/frontend.py",
+    "sources/recordings/*.py",
     "training/augment.py",
     "training/clips.py",
     "training/extraction.py",
@@ -165,20 +166,26 @@ def hear(
 def _extract_batch(
     clips: list[Clip], features: FeatureSet, telephone: bool, copy: int
 ) -> dict[str, np.ndarray]:
-    rows, problems = [], []
+    heard: list[list[Segment]] = [[] for _ in clips]
+    problems = ["it has no label"] * len(clips)
+    by_path = defaultdict(list)
     for index, clip in enumerate(clips):
-        line = Line() if telephone else None
-        if copy:
-            rng = _rng(clip.speaker or clip.path.name, copy)
-            line = random_line(rng, harsh=bool(is_harsh(copy)), telephone=telephone)
-        try:
-            rng = _rng(f"{clip.path.name}{clip.start_s}", copy)
-            segments = hear(*clip.read(), features, line, rng) if clip.emotion else []
-            problems.append("" if segments else NO_SPEECH if clip.emotion else "it has no label")
-        except StreamemoError as error:
-            problems.append(str(error))
-            continue
-        rows += [(index, segment) for segment in segments]
+        if clip.emotion:
+            by_path[clip.path].append(index)
+    for indices in by_path.values():
+        for index, audio in zip(indices, read_clips([clips[n] for n in indices]), strict=True):
+            if isinstance(audio, CorpusError):
+                problems[index] = str(audio)
+                continue
+            clip, line = clips[index], Line() if telephone else None
+            if copy:
+                rng = _rng(clip.speaker or clip.path.name, copy)
+                line = random_line(rng, harsh=bool(is_harsh(copy)), telephone=telephone)
+            heard[index] = hear(
+                *audio, features, line, _rng(f"{clip.path.name}{clip.start_s}", copy)
+            )
+            problems[index] = "" if heard[index] else NO_SPEECH
+    rows = [(index, segment) for index, segments in enumerate(heard) for segment in segments]
     matrix = np.array([segment.features for _, segment in rows], features.dtype)
     return {
         "features": matrix.reshape(len(rows), len(features.names)),

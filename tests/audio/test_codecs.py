@@ -38,7 +38,6 @@ def test_an_opus_packet_states_its_length(packet, n_samples):
 
 
 def test_a_damaged_payload_keeps_its_place_and_the_decoder_goes_on():
-    pytest.importorskip("av")
     decode = make_decoder(Format("g729", 8000))
     assert len(decode([bytes(20), bytes(2), b"", bytes(12)])) == 240
 

@@ -12,6 +12,7 @@ from tests.helpers import (
     COMMAND,
     DEMO,
     RATE,
+    ffmpeg,
     heard,
     linux_only,
     listen,
@@ -81,11 +82,21 @@ def test_events_come_while_the_pipe_is_open_and_a_signal_finishes_the_stream(
     assert (end["duration"], end["reason"]) == (6.5, "shutdown")
 
 
-@pytest.mark.parametrize("name", ["call.raw", "call.ulaw"])
-def test_a_raw_file_is_read_as_stated_and_never_guessed(speech, expected, tmp_path, name):
-    (tmp_path / name).write_bytes(raw(speech, "ULAW"))
-    assert heard(listen(tmp_path / name, "--format", "mulaw")) == expected
-    assert "--format" in refusal(*CLASSIC, tmp_path / name)
+def test_a_raw_file_is_read_as_stated_and_never_guessed(speech, expected, tmp_path):
+    (path := tmp_path / "call.raw").write_bytes(raw(speech, "ULAW"))
+    assert heard(listen(path, "--format", "mulaw")) == expected
+    assert "--format" in refusal(*CLASSIC, path)
+
+
+def test_format_is_only_for_files_that_do_not_state_theirs(call, speech, tmp_path):
+    (tmp_path / "a.raw").write_bytes(raw(speech, "ULAW"))
+    (tmp_path / "b.sln").write_bytes(raw(speech))
+    (tmp_path / "c").write_bytes(ffmpeg("-i", call, "-id3v2_version", 0, "-f", "mp3", "-"))
+    ffmpeg("-i", call, tmp_path / "d.m4a")
+    ends = of_type(listen(*tmp_path.iterdir(), call, "--format", "mulaw"), "stream_end")
+    assert [end["duration"] for end in ends] == pytest.approx([len(speech) / RATE] * 5, abs=0.3)
+    alone = listen(tmp_path / "b.sln", "--format", "s16le", "--rate", 16000)
+    assert alone[0]["sample_rate"] == 16000
 
 
 def test_audio_piped_before_something_unreadable_is_kept(call):
@@ -96,7 +107,7 @@ def test_audio_piped_before_something_unreadable_is_kept(call):
         + call.read_bytes()[44:32044]
         + DEMO.read_bytes()[:999],
     )
-    assert "Ogg cannot be piped" in done.stderr
+    assert (done.returncode, "damaged" in done.stderr) == (1, True)
     assert of_type(parse(done.stdout), "stream_end")[0]["duration"] == 2
 
 
@@ -158,7 +169,7 @@ def test_one_bad_file_does_not_stop_the_others(call, speech, expected, tmp_path)
     assert done.returncode == 1
     assert sorted(line.split(": ")[2][:11] for line in done.stderr.splitlines()) == [
         "No such fil",
-        "the file is",
+        "the recordi",
         "unknown for",
     ]
     assert heard([e for e in events if e.get("stream") == str(call)]) == expected
@@ -177,9 +188,11 @@ def test_one_bad_file_does_not_stop_the_others(call, speech, expected, tmp_path)
         ("--webhook file:///hook", b"", "http"),
         ("rtp://4000-", b"", "HOST:PORT"),
         ("sip://:5060", b"", "rtp"),
+        ("rtp://:0 --tls-cert cert.pem", b"", "wss://"),
+        ("ws://u:s3cret@127.0.0.1:0", b"", "takes no user or password"),
         ("--model nothing.joblib", b"", "classic"),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_a_mistake_is_one_line_with_its_fix(arguments, stdin, cause):
     assert cause in refusal(*CLASSIC, *arguments.split(), stdin=stdin)

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from models import sounds
 from streamemo import Monitor, StreamemoError
-from tests.helpers import RATE, heard, monitor_events, of_type, pieces
+from streamemo.audio.codecs import decode_pcm
+from tests.helpers import RATE, heard, monitor_events, of_type, pieces, raw
 
 
 @pytest.fixture(scope="module", params=["classic", "default"])
@@ -103,3 +104,10 @@ def test_ordinary_calls_are_quiet(default, data):
     assert np.mean(emotions == "anger") <= 0.02
     assert np.mean(emotions == "neutral") >= 0.7
     assert np.mean(emotions == "uncertain") <= 0.15
+
+
+@pytest.mark.parametrize("chunk", [333, 10**7])
+def test_loud_audio_with_no_speech_in_it_says_that_its_format_may_be_wrong(model, speech, chunk):
+    monitor, garbage = Monitor(model, RATE), decode_pcm(raw(speech), "mulaw")
+    events = [event for piece in pieces(garbage, chunk) for event in monitor.feed(piece)]
+    assert [(event.kind, "format" in event.message) for event in events] == [("no_speech", True)]

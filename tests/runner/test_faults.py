@@ -1,16 +1,26 @@
 import contextlib
 import signal
 import subprocess
-import urllib.request
+import threading
+import time
 
 import psutil
 import pytest
 
+from streamemo.runner.metrics import MetricsSink
+from streamemo.runner.runner import Runner
+from streamemo.runner.stream import Analysis
+from streamemo.sinks.messages import MessageSink
+from streamemo.sources.opening import open_source
+from streamemo.sources.options import FeedOptions
 from tests.helpers import (
     COMMAND,
     bye,
+    dial,
     free_port,
+    get,
     heard,
+    kinds,
     linux_only,
     of_type,
     parse,
@@ -18,6 +28,7 @@ from tests.helpers import (
     raw,
     rtp,
     rtp_stream,
+    say,
     wait_until,
 )
 
@@ -27,11 +38,6 @@ pytestmark = posix_only
 def workers(server):
     children = psutil.Process(server.process.pid).children()
     return [child for child in children if "spawn_main" in " ".join(child.cmdline())]
-
-
-def get(port, path):
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    return opener.open(f"http://127.0.0.1:{port}{path}").read().decode()
 
 
 @pytest.fixture
@@ -124,3 +130,77 @@ def test_packets_that_the_kernel_dropped_are_counted(listener):
     server.send(rtp(0, 0, bytes(60000)) for _ in range(1500))
     server.process.send_signal(signal.SIGCONT)
     assert "kernel" in server.wait_for("notice", kind="audio_dropped")[0]["message"]
+
+
+def test_a_stall_of_the_monitor_is_not_its_callers_silence(listener, speech, packets):
+    server = listener("rtp://:0", "audiosocket://:0", "--idle-timeout", 1, "--workers", 0)
+    with dial(server.ports[1], 1) as connection:
+        server.send(packets[:50])
+        say(connection, speech[:8000])
+        server.wait_for("stream_start", 2)
+        server.process.send_signal(signal.SIGSTOP)
+        time.sleep(2.5)
+        server.process.send_signal(signal.SIGCONT)
+        time.sleep(0.1)  # as when the audio is behind that of other calls
+        server.send([*packets[50:100], bye(1)])
+        say(connection, speech[8000:16000])
+    assert [end["duration"] for end in server.wait_for("stream_end", 2)] == [2, 2]
+    assert kinds(server.stop()) == []
+
+
+@linux_only
+def test_at_the_open_file_limit_calls_wait_with_one_notice_and_are_then_heard(listener, speech):
+    port = free_port()
+    server = listener("audiosocket://:0", "--workers", 0, "--metrics", f":{port}")
+    psutil.Process(server.process.pid).rlimit(psutil.RLIMIT_NOFILE, (48, 48))
+    with contextlib.ExitStack() as calls:
+        for number in range(60):
+            say(calls.enter_context(dial(server.port, number)), speech[:800])
+        assert "ulimit" in server.wait_for("notice", kind="stream_limit")[0]["message"]
+        assert get(port, "/health") == "503 overloaded\n"
+    server.wait_for("stream_end", 60, duration=0.1)
+    wait_until(lambda: get(port, "/health") == "ok\n")
+    assert kinds(server.stop()) == ["stream_limit"]
+
+
+def test_a_refused_call_is_taken_up_when_there_is_room_and_agents_take_none(listener, speech):
+    sources = ("audiosocket://:0?role=caller", "audiosocket://:0?role=agent")
+    server = listener(*sources, "--max-streams", 1)
+    with (
+        dial(server.ports[1], 1) as agent,
+        dial(server.port, 1) as first,
+        dial(server.port, 2) as late,
+    ):
+        for n_streams, connection in enumerate((agent, first, late), 1):
+            say(connection, speech[:16000])
+            server.wait_for("stream_start", n_streams)
+        assert server.wait_for("notice", kind="stream_limit")[0]["call"].endswith("2")
+        first.close()
+        server.wait_for("notice", kind="resumed")
+        say(late, speech)
+    ends = server.wait_for("stream_end", 3)
+    assert sorted(end["unanalysed_time"] for end in ends) == [0, 0, 2]
+    assert max(end["speech_time"] for end in ends) > 10
+    assert kinds(server.events) == ["stream_limit", "resumed"]
+
+
+def test_a_listener_that_dies_fails_the_health_check_and_leaves_its_traceback(classic, capfd):
+    class Broken:
+        name, live, recorded = "rtp://broken", True, False
+
+        def run(self, emit, stop):
+            raise KeyError("a bug")
+
+    port = free_port()
+    runner = Runner(
+        [Broken(), open_source("rtp://:0", FeedOptions())], Analysis(classic, "classic")
+    )
+    runner.sinks += [MessageSink(), MetricsSink(f":{port}", runner)]
+    (thread := threading.Thread(target=runner.run)).start()
+    try:
+        wait_until(lambda: "source_error" in get(port, "/metrics"))
+        assert get(port, "/health") == "503 a source has failed\n"
+    finally:
+        runner.stop()
+        thread.join()
+    assert 'raise KeyError("a bug")' in capfd.readouterr().err

@@ -5,7 +5,8 @@ import pytest
 from streamemo.audio.formats import Format
 from streamemo.runner import lane
 from streamemo.runner.shedding import Shedder
-from streamemo.runner.worker import Analysis, Batch, Worker
+from streamemo.runner.stream import Analysis
+from streamemo.runner.worker import Batch, Worker
 from streamemo.sources.frames import Audio, Close, Open
 from tests.helpers import raw
 
@@ -40,7 +41,7 @@ def test_a_shed_call_is_told_and_keeps_its_timeline(classic):
         events += worker.process(Batch([Audio(n, bytes(8000)) for n in (1, 2)], second, 1.0)).events
     events += worker.process(Batch([Close(2, "bye")], 5.1)).events
     assert [(n, event.kind) for n, event in events[:-1]] == [(0, "overload"), (2, "audio_dropped")]
-    assert events[-1][1].duration == 5
+    assert (events[1][1].at, events[-1][1].duration, events[-1][1].unanalysed_time) == (1, 5, 4)
 
 
 def test_a_stream_that_fails_ends_alone(classic, speech):
@@ -52,6 +53,7 @@ def test_a_stream_that_fails_ends_alone(classic, speech):
     ]
     events = Worker(Analysis(classic, "classic")).process(Batch(frames, 0)).events
     assert [event.type for n, event in events if n == 1] == ["stream_start", "notice", "stream_end"]
+    assert "in decode_pcm" in next(e.traceback for _, e in events if e.type == "notice")
     assert "utterance" in [event.type for n, event in events if n == 2]
 
 
@@ -79,6 +81,6 @@ def test_a_full_queue_turns_live_audio_into_a_gap_and_makes_recordings_wait(clas
     assert recording.is_alive()
     stalled.finish()
     stalled.run()
-    assert events[1].kind == "audio_dropped"
+    assert [events[1].kind, events[2].kind] == ["audio_dropped", "resumed"]
     assert float(events[1].message.split()[0]) == pytest.approx(740, abs=5)
-    assert events[2].duration == 1000
+    assert (events[3].duration, events[3].unanalysed_time) == (1000, pytest.approx(740, abs=5))

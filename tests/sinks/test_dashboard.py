@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from rich.cells import cell_len
 
 from streamemo import Alert, Notice, StreamStart, Utterance
-from streamemo.runner.worker import Meter
+from streamemo.runner.stream import Meter
 from streamemo.sinks.dashboard.screen import Dashboard
 from tests.helpers import COMMAND, posix_only, program, wait_until
 
@@ -120,3 +120,13 @@ def test_on_a_terminal_with_audio_on_standard_input(tmux, call, tmp_path):
     wait_until(lambda: "status 0\nicanon" in tmux("capture-pane", "-p"))
     assert tmux("display", "-p", "#{alternate_on} #{cursor_flag}") == "0 1\n"
     assert "shutdown" in (tmp_path / "streamemo-events.jsonl").read_text()
+
+
+def test_a_call_that_is_not_being_analysed_does_not_look_calm():
+    shed = Notice(stream="b", kind="audio_dropped", message="m", at=7.0)
+    events = [*stream("a"), *stream("b"), shed, stream("b")[1]]  # its last utterance comes after
+    lines = screen(events, meters={"b": Meter(15, -12, False)})
+    assert "1 NOT ANALYSED" in lines[0]
+    for fact in ("> b", "audio dropped", "xxxx", "53%"):
+        assert fact in lines[2]
+    assert "0:08 not analysed" in "".join(lines)

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamemo.errors import SourceError
-from streamemo.sources.frames import Close, Open, Reformat
+from streamemo.sources.frames import Close, Open, Reformat, Unread
 from streamemo.sources.options import FeedOptions
-from streamemo.sources.rtp.flow import Media
+from streamemo.sources.rtp.media import Media
 from streamemo.sources.rtp.packet import parse_goodbyes, parse_rtp
 from streamemo.sources.rtp.payloads import STATIC_PAYLOADS, parse_mapping
 from streamemo.sources.rtp.receiver import Receiver
@@ -18,10 +18,10 @@ PACKETS = rtp_stream(AUDIO)
 SENDER = ("127.0.0.1", 5000)
 
 
-def receive(packets, *mappings, roles=()):
+def receive(packets, *mappings, roles=(), call=None):
     """One packet every 20 ms. A number among them is a wait."""
-    media = Media(STATIC_PAYLOADS | dict(map(parse_mapping, mappings)), roles=roles)
-    receiver, now_s = Receiver("rtp", FeedOptions(), lambda *_: media), 0.0
+    media = Media(STATIC_PAYLOADS | dict(map(parse_mapping, mappings)), call, roles)
+    receiver, now_s = Receiver("rtp", FeedOptions(), lambda *_: media, expects_rtp=True), 0.0
     for packet in packets:
         now_s += 0.02 if isinstance(packet, bytes) else packet
         if isinstance(packet, bytes):
@@ -81,6 +81,65 @@ def test_restarted_counters_are_followed_on_the_clock():
     assert (audio_of(frames), gaps_of(frames)) == (AUDIO * 2, [(1, False, 0)])
 
 
+@pytest.mark.parametrize("sequence", [1290, 2900, 40000, 10, 65500])
+@pytest.mark.parametrize("timestamp", [6400, 90_000_000])
+def test_renumbering_is_not_loss(sequence, timestamp):
+    frames = receive(PACKETS + rtp_stream(AUDIO, sequence, timestamp))
+    assert (audio_of(frames), gaps_of(frames)) == (AUDIO * 2, [])
+
+
+@pytest.mark.parametrize("n_lost", [1250, 4000])
+def test_a_long_loss_is_still_loss(n_lost):
+    frames = receive([*PACKETS, 29, *rtp_stream(AUDIO, 40 + n_lost, 6400 + 160 * n_lost)])
+    assert gaps_of(frames) == [(n_lost / 50, True, n_lost)]
+
+
+def test_a_named_call_keeps_its_stream_across_a_new_ssrc_unless_both_are_sending():
+    other = rtp_stream(AUDIO, 777, 5, ssrc=2)
+    frames = receive([*PACKETS, 2, *other], call="c")
+    assert (len(of(Open, frames)), audio_of(frames), gaps_of(frames)) == (
+        1,
+        AUDIO * 2,
+        [(2, False, 0)],
+    )
+    together = [packet for pair in zip(PACKETS[20:], other, strict=False) for packet in pair]
+    assert len(of(Open, receive(PACKETS[:20] + together, call="c"))) == 2
+
+
+@pytest.mark.parametrize(
+    ("payload_type", "n_ticks", "n_channels", "apart_s", "rate"),
+    [
+        (10, 160, 1, 0.02, 8000),
+        (11, 160, 1, 0.02, 8000),
+        (11, 160, 1, 0.01, 16000),
+        (10, 320, 1, 0.02, 16000),
+        (10, 240, 1, 0.03, 8000),
+        (10, 160, 1, 0.0001, 8000),
+        (11, 441, 1, 0.01, 44100),
+        (10, 365, 2, 365 / 44100, 44100),
+        (10, 365, 2, 0.0001, 44100),
+    ],
+)
+def test_l16_has_the_rate_that_its_timing_shows(payload_type, n_ticks, n_channels, apart_s, rate):
+    payload = AUDIO[: 2 * n_ticks * n_channels]
+    packets = [(rtp(n, n * n_ticks, payload, payload_type), apart_s - 0.02) for n in range(200)]
+    frames = receive(step for pair in packets for step in pair)
+    assert [frame.format.sample_rate for frame in of(Open, frames)] == [rate] * n_channels
+    assert (len(audio_of(frames)), gaps_of(frames)) == (200 * len(payload), [])
+
+
+def test_time_in_a_codec_that_cannot_be_decoded_is_accounted_for():
+    foreign = rtp_stream(AUDIO, 40, 6400, payload_type=110)
+    frames = receive(PACKETS + foreign + rtp_stream(AUDIO, 80, 12800))
+    assert sum(frame.duration_s for frame in of(Unread, frames)) == pytest.approx(0.8)
+    assert (notes_of(frames), gaps_of(frames)) == (["unknown_payload"], [])
+
+
+def test_stun_and_rtcp_beside_the_audio_get_no_notice():
+    stun, report = b"\0\1\0\0\x21\x12\xa4\x42" + bytes(12), b"\x80\xc8\0\6" + bytes(24)
+    assert notes_of(receive([stun, report, b""] * 9)) == []
+
+
 def test_a_new_ssrc_starts_a_new_stream_and_the_old_one_times_out():
     frames = receive([*PACKETS, 29, *rtp_stream(AUDIO * 2, 777, 5, ssrc=2)])
     assert len({frame.name for frame in of(Open, frames)}) == 2
@@ -96,7 +155,10 @@ def test_a_new_payload_type_continues_the_stream():
 def test_bye_ends_its_stream_only():
     frames = receive([*PACKETS, *rtp_stream(AUDIO, ssrc=2), bye(2)])
     first, second = (frame.stream for frame in of(Open, frames))
-    assert of(Close, frames) == [Close(second, "bye"), Close(first, "shutdown")]
+    assert [(f.stream, f.reason) for f in of(Close, frames)] == [
+        (second, "bye"),
+        (first, "shutdown"),
+    ]
 
 
 def test_strays_do_not_make_a_stream():
@@ -136,7 +198,7 @@ def test_stereo_l16_is_two_streams_with_their_roles():
 
 def test_two_roles_are_not_guessed_for_one_channel():
     frames = receive(PACKETS, roles=("caller", "agent"))
-    assert (of(Open, frames)[0].role, notes_of(frames)) == (None, ["unknown_role"])
+    assert of(Open, frames)[0].role == "unknown"
 
 
 @pytest.mark.parametrize(

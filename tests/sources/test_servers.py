@@ -1,6 +1,7 @@
 """`listen` on real sockets, with real senders."""
 
 import base64
+import contextlib
 import json
 import socket
 import ssl
@@ -14,11 +15,12 @@ from websockets.sync.client import connect
 
 from tests.helpers import (
     RATE,
-    audiosocket,
     bye,
     certificate,
+    dial,
     free_port,
     heard,
+    kinds,
     listen,
     of_type,
     pieces,
@@ -26,7 +28,9 @@ from tests.helpers import (
     program,
     raw,
     refusal,
+    roles_of,
     rtp_stream,
+    say,
 )
 
 pytestmark = posix_only
@@ -37,7 +41,7 @@ def expected(call):
     return heard(listen(call))
 
 
-def ffmpeg(path, port, *codec, speed=10):
+def send_rtp(path, port, *codec, speed=10):
     url = f"rtp://127.0.0.1:{port}?localaddr=127.0.0.1&rtcpport={port}"
     command = [
         program("ffmpeg"),
@@ -59,7 +63,7 @@ def test_ffmpeg_a_pipe_and_a_file_agree_on_a_real_call(listener, data, tmp_path)
     path, original = tmp_path / "call.wav", data / "calls/harper-115e1cec78f04d1a-caller.flac"
     soundfile.write(path, soundfile.read(original, dtype="int16")[0], RATE)
     server = listener("rtp://:0", "--payload", "96=L16/8000")
-    ffmpeg(path, server.port, "-c:a", "pcm_s16be", "-payload_type", "96")
+    send_rtp(path, server.port, "-c:a", "pcm_s16be", "-payload_type", "96")
     server.wait_for("stream_end", reason="bye")
     assert (
         heard(server.stop())
@@ -79,7 +83,7 @@ def test_ffmpeg_a_pipe_and_a_file_agree_on_a_real_call(listener, data, tmp_path)
 )
 def test_ffmpeg_codecs(listener, call, speech, expected, codec, flags):
     server = listener("rtp://:0", "--payload", "111=opus/48000/2")
-    ffmpeg(call, server.port, *flags.split(), speed=20)
+    send_rtp(call, server.port, *flags.split(), speed=20)
     (end,) = server.wait_for("stream_end")
     assert (server.events[0]["codec"], end["lost_packets"], of_type(server.events, "notice")) == (
         codec,
@@ -156,16 +160,6 @@ def test_a_port_range_on_ipv6_with_a_role(listener, speech, expected):
     assert heard(server.events) == expected
 
 
-def dial(port, number):
-    connection = socket.create_connection(("127.0.0.1", port))
-    connection.sendall(audiosocket(1, uuid.UUID(int=number).bytes))
-    return connection
-
-
-def say(connection, samples):
-    connection.sendall(b"".join(audiosocket(0x10, piece) for piece in pieces(raw(samples), 320)))
-
-
 def is_open_and_silent(connection):
     connection.settimeout(0.3)
     try:
@@ -198,24 +192,39 @@ def test_limits_never_hang_up_a_call(listener, speech):
         assert is_open_and_silent(first)
         assert is_open_and_silent(second)
         say(first, speech[:1600])
-        assert len({start["stream"] for start in server.wait_for("stream_start", 2)}) == 2
+        assert len({start["stream"] for start in server.wait_for("stream_start", 3)}) == 3
 
 
-def twilio(samples):
-    yield json.dumps({"event": "start", "start": {"callSid": "id"}})
-    for n, piece in enumerate(pieces(raw(samples, "ULAW"), 160)):
-        media = {
-            "chunk": str(n + 1),
-            "timestamp": str(5 + 20 * n),
-            "payload": base64.b64encode(piece).decode(),
-        }
-        yield json.dumps({"event": "media", "media": media})
+def chunked(start, *encoding, first_ms=5):
+    def messages(samples):
+        yield json.dumps({"event": "connected"})
+        yield json.dumps({"event": "start", "start": start})
+        for n, piece in enumerate(pieces(samples, 160)):
+            media = {
+                "chunk": str(n + 1),
+                "timestamp": str(first_ms + 20 * n),
+                "payload": base64.b64encode(raw(piece, *encoding)).decode(),
+            }
+            yield json.dumps({"event": "media", "media": media})
+
+    return messages
+
+
+L16 = {"encoding": "audio/x-l16", "sampleRate": 8000}
+TELNYX_L16 = {"call_control_id": "id", "media_format": {"encoding": "L16", "sample_rate": 8000}}
+EXOTEL = {"call_sid": "id", "media_format": {"encoding": "audio/x-mulaw", "sample_rate": "8000"}}
+VONAGE = '{"event":"websocket:connected","content-type":"audio/l16;rate=8000","call":"id"}'
 
 
 @pytest.mark.parametrize(
     ("messages", "subprotocol", "path"),
     [
-        (twilio, None, ""),
+        (chunked({"callSid": "id"}, "ULAW"), None, ""),
+        (chunked(TELNYX_L16), None, ""),
+        (chunked(TELNYX_L16, "PCM_16", "BIG"), None, ""),
+        (chunked(EXOTEL), None, ""),
+        (chunked({"callId": "id", "mediaFormat": L16}, first_ms=1778597597091), None, ""),
+        (lambda s: [VONAGE, *pieces(raw(s), 320)], None, ""),
         (
             lambda s: ['{"callSid":"id","sampleRate":8000}', *pieces(raw(s), 333)],
             "audio.jambonz.org",
@@ -228,7 +237,17 @@ def twilio(samples):
         ),
         (lambda s: pieces(raw(s), 640), None, "?rate=8000&call=id"),
     ],
-    ids=["twilio", "jambonz", "asterisk", "freeswitch"],
+    ids=[
+        "twilio",
+        "telnyx",
+        "telnyx-big-endian",
+        "exotel",
+        "plivo",
+        "vonage",
+        "jambonz",
+        "asterisk",
+        "freeswitch",
+    ],
 )
 def test_websocket_dialects_give_the_files_utterances(
     listener, speech, expected, messages, subprotocol, path
@@ -286,3 +305,48 @@ def test_a_port_in_use_is_one_line(scheme, kind):
         assert "in use" in refusal(
             "listen", f"{scheme}://:{taken.getsockname()[1]}", "--model", "classic"
         )
+
+
+def test_telnyx_a_law_gives_what_an_a_law_file_gives(listener, speech, tmp_path):
+    server = listener("ws://:0", "--workers", 0)
+    start = {"call_control_id": "id", "media_format": {"encoding": "PCMA", "sample_rate": 8000}}
+    with connect(f"ws://127.0.0.1:{server.port}", proxy=None) as client:
+        for message in chunked(start, "ALAW")(speech):
+            client.send(message)
+    server.wait_for("stream_end", call="id")
+    (tmp_path / "call.alaw").write_bytes(raw(speech, "ALAW"))
+    assert (heard(server.events), kinds(server.events)) == (
+        heard(listen(tmp_path / "call.alaw")),
+        [],
+    )
+
+
+@pytest.mark.parametrize("named_first", [True, False])
+def test_a_leg_with_no_role_is_left_out_once_its_call_names_one(listener, speech, named_first):
+    server, paths = listener("ws://:0?rate=8000&call=c", "--workers", 0), ["?role=caller", ""]
+    with contextlib.ExitStack() as stack:
+        legs = []
+        for path in paths if named_first else reversed(paths):
+            legs.append(
+                stack.enter_context(connect(f"ws://127.0.0.1:{server.port}/{path}", proxy=None))
+            )
+            legs[-1].send(bytes(320))
+            server.wait_for("stream_start", len(legs))
+        for leg in legs:
+            leg.send(raw(speech))
+    server.wait_for("stream_end", 2)
+    assert set(roles_of(server.events)) == {("caller", True), (None, False)}
+
+
+def test_flows_that_two_roles_cannot_tell_apart_are_not_analysed(listener, speech):
+    server = listener("rtp://:0", "--roles", "caller,agent", "--workers", 0)
+    server.send([*rtp_stream(raw(speech, "ULAW")), bye(1)])
+    (end,) = server.wait_for("stream_end")
+    assert (roles_of(server.events), kinds(server.events)) == ([(None, False)], ["unknown_role"])
+    assert end["unanalysed_time"] == end["duration"]
+
+
+def test_raw_audio_over_udp_gets_a_notice(listener, speech):
+    server = listener("rtp://:0", "--workers", 0)
+    server.send(pieces(raw(speech[12000:20000], "ULAW"), 160))
+    assert "not RTP" in server.wait_for("notice", kind="unknown_format")[0]["message"]

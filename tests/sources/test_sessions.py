@@ -1,9 +1,11 @@
 """AudioSocket and the WebSocket dialects, with no sockets."""
 
 import base64
+import collections
 import json
 import uuid
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -11,10 +13,13 @@ from websockets.frames import Frame, Opcode
 
 from streamemo.sources.frames import Close, Open, Reformat
 from streamemo.sources.options import FeedOptions
+from streamemo.sources.recordings.bytestream import ByteStream
+from streamemo.sources.rtp.datagrams import Unwrapper
+from streamemo.sources.rtp.records import Records
 from streamemo.sources.tcp.audiosocket import AudioSocketSession
 from streamemo.sources.tcp.session import Call
 from streamemo.sources.tcp.websocket import WebSocketSession
-from tests.helpers import audio_of, audiosocket, gaps_of, notes_of, pieces
+from tests.helpers import audio_of, audiosocket, gaps_of, notes_of, pieces, raw
 
 CALL_ID = uuid.UUID(int=7)
 TWILIO_START = {"event": "start", "start": {"callSid": "CA1", "tracks": ["inbound", "outbound"]}}
@@ -87,6 +92,95 @@ def test_audiosocket_takes_a_g711_override():
     assert (
         opened(feed(AudioSocketSession, audiosocket(0x10, b"a"), codec="mulaw")[0])[0][2] == "mulaw"
     )
+
+
+@pytest.mark.parametrize("n_samples", [80, 160, 320])
+@pytest.mark.parametrize(
+    ("codec", "subtype"), [("s16le", "PCM_16"), ("mulaw", "ULAW"), ("alaw", "ALAW")]
+)
+@pytest.mark.parametrize("gain", [1, 0.05])
+def test_audiosocket_finds_what_its_pcm_really_is(speech, codec, subtype, n_samples, gain):
+    packets = (raw(piece * gain, subtype) for piece in pieces(speech[:32000], n_samples))
+    frames = feed(AudioSocketSession, b"".join(audiosocket(0x10, p) for p in packets))[0]
+    codecs = [frame.format.codec for frame in frames if isinstance(frame, Open | Reformat)]
+    assert codecs == [codec]
+
+
+@given(st.integers(0, 2**32), st.floats(0.001, 4), st.sampled_from([80, 160, 320]))
+def test_no_noise_makes_pcm_pass_for_g711(seed, level, n_samples):
+    noise = np.random.default_rng(seed).normal(0, level if n_samples > 80 else level / 20, 8000)
+    data = b"".join(audiosocket(0x10, raw(piece)) for piece in pieces(noise, n_samples))
+    frames = feed(AudioSocketSession, data)[0]
+    assert [f.format.codec for f in frames if isinstance(f, Open | Reformat)] == ["s16le"]
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "codec"),
+    [
+        ("audiosocket-slin", AudioSocketSession, "s16le"),
+        ("audiosocket-ulaw", AudioSocketSession, "mulaw"),
+        ("websocket-ulaw", WebSocketSession, "mulaw"),
+        ("websocket-ulaw-json", WebSocketSession, "mulaw"),
+    ],
+)
+def test_what_a_real_asterisk_sent(data, name, kind, codec):
+    sent = collections.defaultdict(bytes)
+    with (data / "asterisk" / f"{name}.pcap").open("rb", 0) as file:
+        for _, link_type, frame in Records(ByteStream.of(file)):
+            _, sender, _, payload = Unwrapper()(link_type, frame)
+            sent[sender] += payload
+    frames = feed(kind, max(sent.values(), key=len))[0]
+    (audio_format,) = [f.format for f in frames if isinstance(f, Open | Reformat)]
+    assert (audio_format.codec, notes_of(frames)) == (codec, [])
+    assert audio_format.duration_s(audio_of(frames)) == pytest.approx(19, abs=0.5)
+
+
+@pytest.mark.parametrize(
+    ("own", "flag", "tracks", "roles"),
+    [
+        ({"role": "caller"}, (), ["inbound", "outbound"], ["caller", "unnamed"]),
+        ({}, ("caller",), ["inbound", "outbound"], ["caller", "unnamed"]),
+        ({}, ("caller",), ["outbound"], ["unnamed"]),
+        ({"role": "caller"}, (), ["outbound"], ["caller"]),
+        ({}, ("agent", "caller"), ["outbound"], ["caller"]),
+        ({}, (), ["inbound", "outbound"], [None, None]),
+    ],
+)
+def test_a_track_that_the_roles_leave_out_is_marked(own, flag, tracks, roles):
+    start = {"event": "start", "start": {"callSid": "c", "tracks": tracks, "customParameters": own}}
+    frames, _, _ = websocket(start, *(media(1, 0, track) for track in tracks), roles=flag)
+    assert [role for _, role, _, _ in opened(frames)] == roles
+
+
+@pytest.mark.parametrize(
+    "headers", ["role=agent;call=42", "call=42,role=agent", "{X-PH-role: agent, X-PH-call: 42}"]
+)
+def test_plivo_takes_parameters_from_its_headers(headers):
+    start = {"callId": "p", "mediaFormat": {"encoding": "audio/x-mulaw", "sampleRate": 8000}}
+    frames, _, _ = websocket(
+        {"event": "start", "start": start, "extra_headers": headers}, media(1, 0)
+    )
+    assert opened(frames) == [("42", "agent", "mulaw", 8000)]
+
+
+@pytest.mark.parametrize(
+    "messages",
+    [
+        [{"event": "start", "start": {"id": "c", "codec": "PCMA"}}, media(1, 0)],
+        [{"event": "start", "start": {"callSid": "c", "audio": "opus"}}, media(1, 0)],
+        [{"event": "start", "start": {"media_format": {"encoding": "AMR-WB"}}}, media(1, 0)],
+        [{"event": "start", "streamId": "c"}, media(1, 0)],
+        [{"kind": "AudioData", "audioData": {"data": "AAAA"}}] * 9,
+    ],
+)
+def test_an_unknown_dialect_gets_one_notice_and_is_not_decoded(messages):
+    frames, _, call = websocket(*messages)
+    assert (notes_of(frames), len(frames), call.finished) == (["unknown_format"], 1, False)
+
+
+def test_a_chunk_that_comes_late_is_not_played_out_of_turn():
+    frames, _, _ = websocket(TWILIO_START, media(1, 0), media(3, 40), media(2, 20), media(4, 60))
+    assert (gaps_of(frames), len(audio_of(frames))) == ([(0.02, True, 1)], 480)
 
 
 @given(st.integers(1, 300))
@@ -181,7 +275,7 @@ def test_an_oversized_message_says_so():
 
 
 FIELDS = """event start media payload track timestamp chunk sampleRate mixType format metadata
-mediaFormat encoding customParameters role callSid"""
+mediaFormat encoding customParameters role callSid media_format call_sid callId tracks"""
 KEYS = st.sampled_from(FIELDS.split())
 VALUES = (
     st.none()

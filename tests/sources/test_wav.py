@@ -8,14 +8,15 @@ import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamemo.audio.codecs import decode_pcm
 from streamemo.errors import SourceError
-from streamemo.sources.frames import Audio, Open
 from streamemo.sources.options import FeedOptions
-from streamemo.sources.wav import WavParser
-from tests.helpers import audio_of, pieces
+from streamemo.sources.recordings.bytestream import ByteStream
+from streamemo.sources.recordings.pieces import CUT_OFF, Block
+from streamemo.sources.recordings.reader import read_recording
+from tests.helpers import pieces, voice
 
-STEREO = np.random.default_rng(0).uniform(-1, 1, (51, 2))
+STEREO = np.random.default_rng(0).uniform(-1, 1, (1001, 2))
+TAG = b"LIST\x05\0\0\0INFOx\0"
 
 
 def wav(samples=STEREO[:, 0], subtype="PCM_16", container="WAV"):
@@ -25,11 +26,24 @@ def wav(samples=STEREO[:, 0], subtype="PCM_16", container="WAV"):
 
 
 def read(*chunks, **options):
-    parser = WavParser(frames := [], "in", FeedOptions(**options))
-    for chunk in chunks:
-        parser.feed(chunk)
-    parser.close()
-    return frames
+    """As from a pipe that brings these chunks."""
+    rest = iter(chunks)
+    return list(read_recording(ByteStream(lambda _: next(rest, b"")), "", FeedOptions(**options)))
+
+
+def audio_of(found):
+    return b"".join(piece.data for piece in found if isinstance(piece, Block))
+
+
+def resized(data, size):
+    at = data.index(b"data") + 4
+    return (
+        b"RIFF"
+        + struct.pack("<I", (at + size - 4) % 2**32)
+        + data[8:at]
+        + struct.pack("<I", size)
+        + data[at + 4 :]
+    )
 
 
 @given(
@@ -39,29 +53,44 @@ def read(*chunks, **options):
 )
 def test_each_channel_is_read_however_the_bytes_are_cut(subtype, container, size):
     data = wav(STEREO, subtype, container)
-    frames = read(*pieces(data, size))
-    opened = [frame for frame in frames if isinstance(frame, Open)]
-    for channel, expected in zip(opened, soundfile.read(io.BytesIO(data))[0].T, strict=True):
-        own = [f for f in frames if isinstance(f, Audio) and f.stream == channel.stream]
-        np.testing.assert_allclose(
-            decode_pcm(audio_of(own), channel.format.codec), expected, atol=1e-6
-        )
+    samples = np.concatenate([block.samples() for block in read(*pieces(data, size))])
+    np.testing.assert_allclose(samples, soundfile.read(io.BytesIO(data))[0], atol=1e-6)
+
+
+@pytest.mark.parametrize("subtype", ["GSM610", "G721_32", "IMA_ADPCM", "MS_ADPCM"])
+def test_compressed_audio_is_read_as_libsndfile_wrote_it_with_nothing_added(subtype):
+    samples = voice(150, 0.99, 0.1, 2)  # an odd number of GSM blocks, so the file is padded
+    decoded = np.concatenate([block.samples()[:, 0] for block in read(wav(samples, subtype))])
+    assert np.corrcoef(samples, decoded[: len(samples)])[0, 1] > 0.9
+    assert np.abs(decoded[len(samples) + 320 :]).max(initial=0) < 0.05
 
 
 @pytest.mark.parametrize("size", [0, 0xFFFFFFFF, 0x7FFFF000, 0x7FFF0000])
 def test_a_placeholder_size_means_to_the_end(size):
+    found = read(resized(wav(), size) + TAG)
+    assert (audio_of(found), CUT_OFF in found) == (wav()[44:], False)
+
+
+@given(st.sampled_from(["PCM_16", "ULAW"]), st.integers(1, 200), st.sampled_from([0, 1e-3, 1]))
+def test_audio_past_an_understated_size_is_read_whatever_it_looks_like(subtype, half_size, gain):
+    data = wav(gain * STEREO[1:, 0], subtype)
+    assert audio_of(read(resized(data, 2 * half_size))) == audio_of(read(data))
+
+
+@pytest.mark.parametrize(
+    "trailer", [TAG, b"TAG" + bytes(125), bytes(100), b"bext\0\x10\0\0" + bytes(4096)]
+)
+def test_chunks_and_tags_around_the_audio_are_not_audio(trailer):
     data = wav()
-    assert audio_of(read(data[:40] + struct.pack("<I", size) + data[44:])) == data[44:]
+    found = read(data[:36] + TAG + data[36:] + trailer)
+    assert (audio_of(found), {type(piece) for piece in found}) == (data[44:], {Block})
 
 
-def test_chunks_around_the_audio_are_not_audio():
-    data, odd = wav(), b"LIST\x05\0\0\0hello\0"
-    assert audio_of(read(data[:36] + odd + data[36:] + odd)) == data[44:]
-
-
-def test_files_in_a_row_are_streams_in_a_row():
-    kinds = [type(frame).__name__ for frame in read(wav(subtype="ULAW") + wav())]
-    assert kinds == ["Open", "Audio", "Close"] * 2
+@given(st.sampled_from([2002, 0, 0xFFFFFFFF, 500]), st.integers(1, 300))
+def test_files_in_a_row_are_parts_whatever_size_the_first_states(size, n_bytes):
+    found = read(*pieces(resized(wav(), size) + wav(), n_bytes))
+    assert audio_of(found) == wav()[44:] * 2
+    assert [type(p).__name__ for p in found if not isinstance(p, Block)] == ["NextPart"]
 
 
 @pytest.mark.parametrize(
@@ -70,10 +99,9 @@ def test_files_in_a_row_are_streams_in_a_row():
         (bytes(100), {}, "--format"),
         (bytes(100), {"codec": "s16le"}, "--rate"),
         (wav()[:30], {}, "cut off"),
-        (wav(container="FLAC"), {"codec": "mulaw"}, "FLAC"),
-        (wav(subtype="IMA_ADPCM"), {}, "convert"),
+        (wav()[:20] + b"\x77\x77" + wav()[22:], {}, "not supported"),
     ],
-    ids=range(5),
+    ids=range(4),
 )
 def test_what_cannot_be_read_gets_its_cause(data, options, cause):
     with pytest.raises(SourceError, match=cause):
@@ -89,3 +117,4 @@ def test_any_damage_is_read_or_refused_the_same_however_it_is_cut(at, junk, size
         with contextlib.suppress(SourceError):
             results[-1] = len(audio_of(read(*chunks)))
     assert results[0] == results[1]
+    assert at < 44 or results[0] == 2002

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from streamemo.events import ANGER, Alert, Event, Notice, StreamEnd, StreamStart, Utterance
+from streamemo.sinks.coverage import Coverage
 from streamemo.sinks.nats.liveness import NODE_LOST
 
 MOST_ENDED = 200
@@ -31,7 +32,7 @@ class StreamState:
     )
     n_alerts: int = 0
     alerted_at_s: float | None = None
-    warning: str = ""  # the kind of a notice that explains why there are no emotions
+    coverage: Coverage = field(default_factory=Coverage)
     ended: str = ""
     _heat: float = 0.0
     _fast: float = 0.0
@@ -111,19 +112,18 @@ class Floor:
             self._end(key, "lost")
         state = self.live.get(key) or self._revive(key, event)
         state.latest = event
+        state.coverage.add(event, state.first)
         match event:
             case Utterance():
                 state.hear(event)
             case Alert():
                 state.n_alerts, state.alerted_at_s = state.n_alerts + 1, event.at
                 self.n_alerts += 1
-            case Notice(kind="encrypted" | "audio_dropped" | "silent_microphone" | "device_lost"):
-                state.warning = event.kind
+            case Notice(at=float(at_s)):
+                state.position_s = max(state.position_s, at_s)
             case StreamEnd():
                 state.position_s = event.duration
                 self._end(key, "ended")
-        if isinstance(event, Utterance) or getattr(event, "kind", "") == "resumed":
-            state.warning = ""
 
     def _revive(self, key: Key, event: Event) -> StreamState:
         state = StreamState(key, event, event)

@@ -10,6 +10,7 @@ from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
 from streamemo.events import StreamStart
+from streamemo.sinks.coverage import NOTABLE_S, UNANALYSED
 from streamemo.sinks.dashboard.floor import Floor, StreamState
 from streamemo.sinks.describe import describe, look, time_of_day, timeline, verdict, who
 from streamemo.text import clock, count, printable
@@ -19,12 +20,6 @@ QUIETEST_DB = -60.0
 METER_CELLS = 5
 ROW_CELL_S = 2.0
 POOR_LOSS = 0.005
-_WARNINGS = {
-    "encrypted": "encrypted",
-    "audio_dropped": "audio dropped",
-    "silent_microphone": "microphone muted?",
-    "device_lost": "microphone lost",
-}
 
 
 class Level(Protocol):
@@ -43,6 +38,16 @@ class Row:
     def alerting(self) -> bool:
         return self.state.alerting(self.position_s)
 
+    @property
+    def is_blind(self) -> bool:
+        return not self.state.ended and self.state.coverage.blind_since_s is not None
+
+    @property
+    def gap(self) -> str:
+        """How much of it was not analysed, if that is worth telling."""
+        unanalysed_s = self.state.coverage.unanalysed_s(self.position_s)
+        return f"{clock(round(unanalysed_s))} {UNANALYSED}" if unanalysed_s >= NOTABLE_S else ""
+
 
 def rank(floor: Floor, meters: Mapping[str, Level], now: datetime) -> list[Row]:
     """Live streams, most urgent first, then those that ended, any with alerts first."""
@@ -53,7 +58,12 @@ def rank(floor: Floor, meters: Mapping[str, Level], now: datetime) -> list[Row]:
         rows.append(Row(state, position_s, meter))
     # Heat is taken in whole seconds, so that calm calls keep their places.
     rows.sort(
-        key=lambda r: (not r.alerting, -int(r.state.heat(r.position_s)), not r.state.analysed)
+        key=lambda r: (
+            not r.alerting,
+            -int(r.state.heat(r.position_s)),
+            not r.is_blind,
+            not r.state.analysed,
+        )
     )
     ended = sorted(floor.ended, key=lambda state: (not state.n_alerts, not state.analysed))
     return rows + [Row(state, state.position_s, None) for state in ended]
@@ -90,6 +100,8 @@ def _totals(floor: Floor, rows: list[Row], top: int, n_rows: int) -> Text:
     line = Text.assemble((" streamemo ", "bold reverse"), f"  {len(floor.live):,} live")
     if n_alerting := sum(row.alerting for row in rows):
         line.append("  ").append(f" {n_alerting} ALERTING ", ALARM)
+    if n_blind := sum(row.is_blind for row in rows):
+        line.append("  ").append(f" {n_blind} NOT ANALYSED ", "bold black on yellow")
     if floor.lost_runs:
         nodes = printable(", ".join(sorted(set(floor.lost_runs.values()))))
         line.append("  ").append(f" NODE LOST: {nodes} ", "bold black on yellow")
@@ -123,22 +135,25 @@ class _Columns:
             line.append(" ● " if row.meter.speaking else "   ", "bold green")
         else:
             line.append(f"{state.ended:<8}", "bold yellow" if state.ended == "lost" else "")
-        text, style = _status(state)
+        text, style = _status(row)
         line.append(set_cell_size(text, 21), style)
         line.append(" ↑↓"[state.trend] + " ", "bold red" if state.trend > 0 else "green")
         line.append(_timeline(row, self.timeline, ROW_CELL_S))
         loss = state.utterance.loss if state.utterance else 0.0
+        if row.gap:
+            loss = max(loss, state.coverage.unanalysed_s(row.position_s) / max(row.position_s, 0.5))
         line.append(f" {loss:>4.0%} " if loss >= POOR_LOSS else "   ok ", "yellow" * (loss >= 0.03))
         if row.alerting:
             return line.append("ALERT", ALARM)
         return line.append(f"{state.n_alerts:>5}" if state.n_alerts else "", "red")
 
 
-def _status(state: StreamState) -> tuple[str, str]:
+def _status(row: Row) -> tuple[str, str]:
+    state = row.state
     if not state.analysed:
-        return "agent: not analysed", "dim"
-    if state.warning:
-        return _WARNINGS[state.warning], "yellow"
+        return f"{state.first.role or 'no role'}: {UNANALYSED}", "yellow" if row.gap else "dim"
+    if warning := (state.ended and row.gap) or state.coverage.warning:
+        return warning, "yellow"
     if state.utterance is None:
         return "no speech" if state.ended else "listening", "dim"
     text = verdict(state.utterance)
@@ -152,7 +167,7 @@ def _detail(row: Row, width: int) -> list[Text]:
     facts = [f"call {first.call}" if first.call else "", first.role]
     if isinstance(first, StreamStart):
         facts += [f"{first.codec} {first.sample_rate / 1000:g} kHz", f"model {first.model}"]
-    about = Text("  ")
+    about = Text("  ").append(row.gap and f"{row.gap}  ", "yellow")
     if utterance and utterance.baseline_ready is not None:
         forming = f"baseline forming {_bar((utterance.baseline_progress or 0) - 0.1, 5)}  "
         about.append(
@@ -179,8 +194,8 @@ def _detail(row: Row, width: int) -> list[Text]:
 
 def _timeline(row: Row, n_cells: int, cell_s: float) -> Text:
     start_s = max(row.position_s // cell_s + 1 - n_cells, 0) * cell_s
-    line = Text()
-    for emotion, run in groupby(timeline(row.state.spans, start_s, cell_s, n_cells)):
+    line, spans = Text(), [*row.state.spans, *row.state.coverage.spans(row.position_s)]
+    for emotion, run in groupby(timeline(spans, start_s, cell_s, n_cells)):
         letter, colour, _ = look(emotion) if emotion else ("·", "bright_black", "")
         line.append(letter * len(list(run)), colour)
     return line

@@ -1,26 +1,28 @@
 """Read the RTP in a pcap or pcapng file, on the capture's own clock."""
 
-import struct
+from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from threading import Event
-from typing import Any
-
-import dpkt
 
 from streamemo.errors import SourceError
 from streamemo.sources.access import Access
-from streamemo.sources.frames import NO_STREAM, Emit, Note, Open
+from streamemo.sources.frames import NO_STREAM, TRUNCATED, Emit, Note, Open
 from streamemo.sources.options import FeedOptions
 from streamemo.sources.pacing import STEP_S, Pacer
-from streamemo.sources.rtp.datagrams import UDP, Unwrapper
+from streamemo.sources.recordings.bytestream import ByteStream
+from streamemo.sources.rtp.datagrams import Address, Unwrapper
+from streamemo.sources.rtp.packet import parse_rtp
 from streamemo.sources.rtp.receiver import Receiver
+from streamemo.sources.rtp.records import Records
+from streamemo.sources.rtp.reorder import OPENING_PACKETS
 from streamemo.sources.rtp.signalling import Signalling
 from streamemo.sources.tracks import LIVE_PATIENCE_S, drain
 
 FRAMES_AT_ONCE = 5000
-_DAMAGE = (dpkt.Error, struct.error, ValueError, OverflowError, MemoryError)
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class CaptureSource:
     live, recorded = False, True
 
     def run(self, emit: Emit, stop: Event) -> None:
-        signalling = Signalling(self.options)
+        unwrap, signalling = Unwrapper(), Signalling(self.options, cache(self._paths))
         receiver = Receiver(
             self.name,
             replace(self.options, access=Access()),
@@ -46,32 +48,52 @@ class CaptureSource:
             explained = explained or any(isinstance(f, Open | Note) for f in receiver.frames)
             emit(drain(receiver.frames))
 
-        with self.path.open("rb") as file:
-            try:
-                reader = dpkt.pcap.UniversalReader(file)
-                unwrap = Unwrapper(reader.datalink())
-                for _ in self._play(reader, unwrap, signalling, receiver, stop):
-                    flush()
-            except _DAMAGE as error:
-                receiver.close("error")
+        def note(kind: str, problem: str) -> None:
+            receiver.frames.append(Note(NO_STREAM, kind, f"{self.name}: {problem}"))
+
+        with self._records() as records:
+            for _ in self._play(records, unwrap, signalling, receiver, stop):
                 flush()
-                raise SourceError("the capture is cut off or damaged") from error
+        if records.problem:
+            problem = f"the capture {records.problem}; what can be read is analysed"
+            if not receiver.note_on_a_flow(TRUNCATED, problem):
+                note(TRUNCATED, problem)
         receiver.close("shutdown" if stop.is_set() else "end_of_input")
         flush()
+        if unwrap.unknown_links and not explained:
+            link_type = min(unwrap.unknown_links)
+            raise SourceError(f"link type {link_type} is not read: capture Ethernet or raw IP")
+        if unwrap.unknown_links:
+            note(
+                "audio_dropped",
+                f"its packets of link type {min(unwrap.unknown_links)} are not read",
+            )
         if unwrap.n_cut_short:
             problem = f"{unwrap.n_cut_short:,} of its packets are cut short; capture with -s 0"
-            if unwrap.n_cut_short == 1:
-                problem = "the file is cut off in the middle of a packet"
-            kind = "audio_dropped" if explained else "no_audio"
-            emit([Note(NO_STREAM, kind, f"{self.name}: {problem}")])
+            note("audio_dropped" if explained else "no_audio", problem)
         elif not explained and not stop.is_set():
             holds = "SIP signalling but no RTP audio" if signalling.saw_sip else "no RTP audio"
-            problem = f"it holds {holds} (key presses and stray packets are not audio)"
-            emit([Note(NO_STREAM, "no_audio", f"{self.name}: {problem}")])
+            note("no_audio", f"it holds {holds} (key presses and stray packets are not audio)")
+        flush()
+
+    @contextmanager
+    def _records(self) -> Iterator[Records]:
+        with self.path.open("rb", 0) as file:
+            yield Records(ByteStream.of(file))
+
+    def _paths(self) -> set[tuple[Address, Address]]:
+        """The sender and destination of every flow. It takes a pass of its own."""
+        unwrap, counts = Unwrapper(), Counter[tuple[Address, Address, int]]()
+        with self._records() as records:
+            for _, link_type, frame in records:
+                found = unwrap(link_type, frame)
+                if found and found[0] is None and (packet := parse_rtp(found[3])):
+                    counts[found[1], found[2], packet.ssrc] += 1
+        return {key[:2] for key, n_packets in counts.items() if n_packets >= OPENING_PACKETS}
 
     def _play(
         self,
-        reader: Any,
+        records: Records,
         unwrap: Unwrapper,
         signalling: Signalling,
         receiver: Receiver,
@@ -79,8 +101,7 @@ class CaptureSource:
     ) -> Iterator[None]:
         """Feed the receiver, yielding whenever its frames should be sent on."""
         pacer, first_s, ticked_s = Pacer(stop), None, 0.0
-        for timestamp, frame in reader:
-            now_s = float(timestamp)
+        for now_s, link_type, frame in records:
             if abs(now_s - ticked_s) >= STEP_S:
                 first_s = now_s if first_s is None else first_s
                 ticked_s = now_s
@@ -91,9 +112,9 @@ class CaptureSource:
                     pacer.wait_until(now_s - first_s)
                 if stop.is_set():
                     return
-            if unwrapped := unwrap(frame):
-                protocol, sender, destination, data = unwrapped
-                if protocol == UDP and data[:1] >= b"\x80":
+            if unwrapped := unwrap(link_type, frame):
+                sequence, sender, destination, data = unwrapped
+                if sequence is None and data[:1] >= b"\x80":
                     receiver.receive(data, sender, destination, now_s)
-                elif described := signalling.read(data):
-                    receiver.redescribe(described)
+                elif ports := signalling.read(data, sender, destination, sequence, now_s):
+                    receiver.redescribe(ports, now_s)

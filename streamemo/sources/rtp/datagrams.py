@@ -5,9 +5,9 @@ dpkt's classes do this too, but take longer than analysing the audio that they u
 
 import socket
 import struct
+from typing import Any
 
-from streamemo.errors import SourceError
-from streamemo.sources.rtp.receiver import Address
+Address = tuple[Any, ...]  # host and port, then more for IPv6
 
 UDP, TCP = 17, 6
 _ETHERNET = 1
@@ -21,17 +21,19 @@ MOST_FRAGMENTED = 256
 
 
 class Unwrapper:
-    def __init__(self, link_type: int) -> None:
-        if link_type not in _HEADER_BYTES:
-            raise SourceError(f"link type {link_type} is not read: capture Ethernet or raw IP")
+    def __init__(self) -> None:
         self.n_cut_short = 0
-        self._link_type = link_type
+        self.unknown_links: set[int] = set()
         self._fragments: dict[tuple[bytes, int], bytes] = {}
 
-    def __call__(self, frame: bytes) -> tuple[int, Address, Address, bytes] | None:
-        """The protocol, sender, destination and payload."""
-        at = _HEADER_BYTES[self._link_type]
-        while self._link_type in (_ETHERNET, 113) and frame[at - 2 : at] in _VLAN_TAGS:
+    def __call__(
+        self, link_type: int, frame: bytes
+    ) -> tuple[int | None, Address, Address, bytes] | None:
+        """TCP's sequence number, or None for UDP; then the sender, destination and payload."""
+        if (at := _HEADER_BYTES.get(link_type)) is None:
+            self.unknown_links.add(link_type)
+            return None
+        while link_type in (_ETHERNET, 113) and frame[at - 2 : at] in _VLAN_TAGS:
             at += 4
         version = frame[at] >> 4 if len(frame) >= at + 28 else 0
         if version == 4:
@@ -55,7 +57,9 @@ class Unwrapper:
         ports = _PORTS.unpack_from(body)
         sender = socket.inet_ntop(family, hosts[0]), ports[0]
         destination = socket.inet_ntop(family, hosts[1]), ports[1]
-        return protocol, sender, destination, body[8 if protocol == UDP else 4 * (body[12] >> 4) :]
+        if protocol == UDP:
+            return None, sender, destination, body[8:]
+        return int.from_bytes(body[4:8]), sender, destination, body[4 * (body[12] >> 4) :]
 
     def _join(self, key: tuple[bytes, int], fragment: int, body: bytes) -> bytes:
         """An INVITE often exceeds one frame. Returns nothing until its last fragment."""

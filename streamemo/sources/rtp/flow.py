@@ -1,15 +1,16 @@
 """Turn one flow's ordered packets into audio and gaps on its own timeline."""
 
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable
 
-from streamemo.audio.codecs import missing_extra
 from streamemo.audio.formats import FRAME_SIZES, Format
 from streamemo.sources.frames import NO_STREAM, Frame, Note
+from streamemo.sources.options import UNKNOWN
+from streamemo.sources.rtp.media import Media
 from streamemo.sources.rtp.packet import Packet
-from streamemo.sources.rtp.payloads import COMFORT_NOISE, KEY_PRESS, Payload
+from streamemo.sources.rtp.payloads import COMFORT_NOISE, KEY_PRESS, STATIC_PAYLOADS, Payload
 from streamemo.sources.rtp.reorder import OPENING_PACKETS, Reorderer, distance
+from streamemo.sources.rtp.timing import MEASURE_S, MOST_MEASURED, measure_l16
 from streamemo.sources.tracks import Tracks
 
 # A timestamp this much further on than the clock, or any way back, was reset by the sender.
@@ -18,26 +19,31 @@ ROUNDING_TICKS = 2
 # SRTP appends a tag, so its payloads overrun their timestamps. Each overrun scores 2 and each
 # fit -1, which also catches encrypted Opus, whose stated lengths are random.
 ENCRYPTED_SCORE, HIGHEST_SCORE = 6, 30  # it is clear again when the score is back at 0
-
-
-@dataclass(frozen=True)
-class Media:
-    """What is known about a flow besides its packets."""
-
-    payloads: Mapping[int, Payload] = field(default_factory=dict)
-    call: str | None = None
-    roles: tuple[str, ...] = ()
-    encrypted: bool = False
+# Lost packets take time. More missing numbers than the time could hold, and these few, are the
+# sender's renumbering.
+SPARE_PACKETS = 10
+_DOUBTED = {number: STATIC_PAYLOADS[number] for number in (10, 11)}
 
 
 class Flow:
+    """`opening` is called at its first audio, and may return a flow whose stream it takes over."""
+
     def __init__(
-        self, out: list[Frame], name: str, source: str, media: Media, patience_s: float | None
+        self,
+        out: list[Frame],
+        name: str,
+        source: str,
+        media: Media,
+        patience_s: float | None,
+        opening: Callable[[], "Flow | None"],
     ) -> None:
         self.reorderer = Reorderer(self._deliver)
         self.media = media
         self.tracks: Tracks | None = None
-        self.last_heard_s = 0.0
+        self.last_heard_s, self.n_packets = 0.0, 0  # kept by the receiver
+        self._opening = opening
+        self._held: list[tuple[Packet, int]] = []  # while their format is measured
+        self._measured: Payload | None = None
         self._out, self._name, self._source, self._patience_s = out, name, source, patience_s
         self._payload: Payload | None = None
         self._next_timestamp = self._last_timestamp = self._last_ticks = 0
@@ -47,22 +53,40 @@ class Flow:
         self._n_undecoded: Counter[int] = Counter()
         self._overrun_score = 0
         self._encrypted = self._said_encrypted = False
+        self._is_adrift = False  # after a codec that cannot be decoded
 
-    def close(self, reason: str) -> None:
+    def close(self, reason: str, resumable_s: float) -> None:
         self.reorderer.flush()
+        self.settle()
         if self.tracks:
-            if self._n_missing:
+            if 0 < self._n_missing <= SPARE_PACKETS:
                 self.tracks.gap(0.0, lost=True, n_packets=self._n_missing)
-            self.tracks.close(reason)
+            self.tracks.close(reason, resumable_s, self._last_arrived_s + self._last_duration_s)
+
+    def settle(self) -> None:
+        """Decide the format of any packets that are held, and pass them on."""
+        if held := self._held:
+            number, self._held = held[0][0].payload_type, []
+            alike = [packet for packet, _ in held if packet.payload_type == number]
+            self._measured = measure_l16(alike, _DOUBTED[number])
+            for packet, n_missing in held:
+                self._deliver(packet, n_missing)
 
     def _deliver(self, packet: Packet, n_missing: int) -> None:
-        self._n_missing += n_missing
         payload = self.media.payloads.get(packet.payload_type)
-        if payload is None or payload.format is None or missing_extra(payload.format.codec):
+        if self._held or (payload and payload is _DOUBTED.get(packet.payload_type)):
+            if self._measured is None:
+                self._hold(packet, n_missing)
+                return
+            payload = self._measured
+        self._n_missing += n_missing
+        if payload is None or payload.format is None:
             self._not_audio(packet, payload)
             return
         if payload is not self._payload or self.tracks is None:
             self.tracks = self._switch(packet, payload, payload.format)
+        if self._is_adrift:
+            self._next_timestamp, self._is_adrift = packet.timestamp, False
         overran = False
         if packet.timestamp != self._next_timestamp or self._n_missing:
             step = distance(packet.timestamp, self._last_timestamp, 32)
@@ -86,21 +110,26 @@ class Flow:
         self._next_timestamp = packet.timestamp + n_heard & 0xFFFFFFFF
         self._last_arrived_s = packet.arrived_s
 
+    def _hold(self, packet: Packet, n_missing: int) -> None:
+        self._held.append((packet, n_missing))
+        held_s = packet.arrived_s - self._held[0][0].arrived_s
+        if held_s >= MEASURE_S or len(self._held) >= MOST_MEASURED:
+            self.settle()
+
     def _switch(self, packet: Packet, payload: Payload, audio_format: Format) -> Tracks:
         previous, self._payload = self._payload, payload
         if previous is None or previous.clock_hz != payload.clock_hz:
-            self._next_timestamp = packet.timestamp
+            self._next_timestamp, self._last_ticks = packet.timestamp, 0
+        if previous is None and (earlier := self._opening()):
+            self._take_over(earlier, packet.arrived_s)
         if self.tracks and len(self.tracks.streams) == payload.n_channels:
             self.tracks.reformat(audio_format)
             return self.tracks
         if self.tracks:
             self.tracks.close("format_changed")
         roles = self.media.roles
-        if len(roles) > payload.n_channels:
-            roles = ()
-            self._note(
-                "unknown_role", "--roles cannot tell RTP flows apart: use ?role= on each port"
-            )
+        if payload.n_channels == 1 and len(set(roles)) > 1:
+            roles = (UNKNOWN,)  # a flow is one side, and not the two mixed
         return Tracks(
             self._out,
             self._name,
@@ -110,22 +139,33 @@ class Flow:
             call=self.media.call,
             roles=roles,
             patience_s=self._patience_s,
+            clock_s=packet.arrived_s,
         )
+
+    def _take_over(self, earlier: "Flow", now_s: float) -> None:
+        earlier.reorderer.flush()
+        self.tracks, earlier.tracks = earlier.tracks, None
+        gap_s = now_s - earlier._last_arrived_s - earlier._last_duration_s
+        if self.tracks and gap_s > 1e-3:
+            self.tracks.gap(gap_s)
 
     def _bridge(self, packet: Packet, tracks: Tracks, clock_hz: int) -> None:
         """Account for the time between the last audio and this packet."""
         n_ticks = distance(packet.timestamp, self._next_timestamp, 32)
         gap_s, waited_s = n_ticks / clock_hz, packet.arrived_s - self._last_arrived_s
+        n_missing, self._n_missing = self._n_missing, 0
         if gap_s > waited_s + LONGEST_JUMP_S or gap_s < -max(self._last_duration_s, 0.2):
             gap_s = max(waited_s - self._last_duration_s, 0.0)
+            n_missing *= n_missing <= SPARE_PACKETS
         elif abs(n_ticks) <= ROUNDING_TICKS:
             gap_s = 0.0
-        lost_s = min(max(gap_s, 0.0), self._n_missing * self._last_duration_s)
-        if self._n_missing:
-            tracks.gap(lost_s, lost=True, n_packets=self._n_missing)
-            self._n_missing = 0
+        if (n_missing - SPARE_PACKETS) * self._last_duration_s > 1.1 * max(gap_s, 0.0):
+            n_missing = 0
+        lost_s = min(max(gap_s, 0.0), n_missing * self._last_duration_s)
+        if n_missing:
+            tracks.gap(lost_s, lost=True, n_packets=n_missing)
         if gap_s - lost_s > 1e-6:
-            tracks.gap(gap_s - lost_s)
+            (tracks.unread if self._encrypted else tracks.gap)(gap_s - lost_s)
         self._next_timestamp, self._last_arrived_s = packet.timestamp, packet.arrived_s
 
     def _not_audio(self, packet: Packet, payload: Payload | None) -> None:
@@ -141,11 +181,13 @@ class Flow:
         if self._n_undecoded[number] == OPENING_PACKETS:
             if payload is None:
                 problem = f"name its codec, as in --payload {number}=L16/16000"
-            elif payload.format is None:
-                problem = f"{name} is not supported"
             else:
-                problem = missing_extra(payload.format.codec) or ""
+                problem = f"{name} is not supported"
             self._note("unknown_payload", f"payload type {number} is not decoded: {problem}")
+        if self.tracks and self._n_undecoded[number] >= OPENING_PACKETS:
+            # Its timestamps' clock is unknown too, so its time is taken from its arrival.
+            self.tracks.unread(max(packet.arrived_s - self._last_arrived_s, 0.0))
+            self._last_arrived_s, self._n_missing, self._is_adrift = packet.arrived_s, 0, True
 
     def _judge_encryption(self, overran: bool) -> None:
         score = min(self._overrun_score + (2 if overran else -1), HIGHEST_SCORE)
@@ -161,6 +203,6 @@ class Flow:
 
     def _note(self, kind: str, message: str) -> None:
         if self.tracks:
-            self._out.append(Note(self.tracks.streams[0], kind, message))
+            self.tracks.note(kind, message)
         else:
             self._out.append(Note(NO_STREAM, kind, f"{self._name}: {message}"))

@@ -37,6 +37,15 @@ def parse_rtp(data: bytes, now_s: float = 0.0) -> Packet | None:
     return Packet(second & 0x7F, sequence, timestamp, ssrc, data[start:end], now_s)
 
 
+def is_side_traffic(data: bytes) -> bool:
+    """RTCP, keep-alives, STUN, ZRTP and DTLS, which may all share RTP's port (RFC 7983)."""
+    if len(data) < 12 or data[4:8] in (b"\x21\x12\xa4\x42", b"ZRTP"):
+        return True
+    return (data[0] >> 6 == 2 and data[1] in _RTCP_TYPES) or (
+        20 <= data[0] < 26 and data[1] == 0xFE
+    )
+
+
 def parse_goodbyes(data: bytes) -> set[int]:
     """The sources that say BYE in a compound RTCP packet."""
     leaving: set[int] = set()

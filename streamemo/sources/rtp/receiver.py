@@ -1,24 +1,31 @@
 """Sort datagrams into flows: one for each sender, destination and SSRC."""
 
-from collections.abc import Callable
-from typing import Any
+from collections import Counter
+from collections.abc import Callable, Hashable
 
+from streamemo.events import LONGEST_HOLD_S
 from streamemo.sources.endpoint import host_port
 from streamemo.sources.frames import NO_STREAM, Frame, Note
-from streamemo.sources.options import FeedOptions
-from streamemo.sources.rtp.flow import Flow, Media
-from streamemo.sources.rtp.packet import parse_goodbyes, parse_rtp
+from streamemo.sources.options import AGENT, UNKNOWN, UNNAMED, FeedOptions
+from streamemo.sources.rtp.datagrams import Address
+from streamemo.sources.rtp.flow import Flow
+from streamemo.sources.rtp.media import Media
+from streamemo.sources.rtp.packet import is_side_traffic, parse_goodbyes, parse_rtp
+from streamemo.sources.tracks import ROLES_UNKNOWN
 
-Address = tuple[Any, ...]  # host and port, then more for IPv6
 _Key = tuple[Address, Address, int]
 
 MOST_FLOWS = 50_000
 STRAY_S = 2.0  # how long packets that are not yet a flow are remembered
 SWEEP_S = 0.25
+JUNK_DATAGRAMS, JUNK_S = 5, 30.0  # so many from one host within this time get a notice
 
 
 class Receiver:
-    """Appends to `frames`. Its owner calls `tick` often, on the same clock as `receive`."""
+    """Appends to `frames`. Its owner calls `tick` often, on the same clock as `receive`.
+
+    If it `expects_rtp`, as a server does, other datagrams get a notice.
+    """
 
     def __init__(
         self,
@@ -28,42 +35,74 @@ class Receiver:
         *,
         prefix: str = "",
         patience_s: float | None = None,
+        expects_rtp: bool = False,
     ) -> None:
         self.frames: list[Frame] = []
         self._source, self._options, self._describe = source, options, describe
-        self._prefix, self._patience_s = prefix, patience_s
+        self._prefix, self._patience_s, self._expects_rtp = prefix, patience_s, expects_rtp
         self._flows: dict[_Key, Flow] = {}
         self._waiting: dict[Flow, None] = {}  # ordered, so that a capture always reads the same
-        self._swept_s = 0.0
+        self._legs: dict[_Key, Hashable] = {}  # of the flows that have opened
+        self._latest: dict[Hashable, _Key] = {}  # by leg
+        self._junk: Counter[str] = Counter()
+        self._swept_s = self._junk_since_s = 0.0
 
     def receive(self, data: bytes, sender: Address, destination: Address, now_s: float) -> None:
         packet = parse_rtp(data, now_s)
         if packet is None:
             if leaving := parse_goodbyes(data):
-                self._close("bye", lambda key, _: key[2] in leaving and key[0][0] == sender[0])
+                self._close(
+                    "bye",
+                    lambda key, f: (
+                        key[2] in leaving and key[0][0] == sender[0] and not f.media.is_up
+                    ),
+                )
+            elif not is_side_traffic(data):
+                self._count_junk(sender[0])
             return
         key = sender, destination, packet.ssrc
         if flow := self._flows.get(key) or self._admit(key):
             flow.last_heard_s = now_s
+            flow.n_packets += 1
             flow.reorderer.push(packet)
             if flow.reorderer.waiting:
                 self._waiting[flow] = None
 
     def tick(self, now_s: float) -> None:
-        for flow in self._waiting:
+        for flow in list(self._waiting):
             flow.reorderer.expire(now_s)
         self._waiting = {flow: None for flow in self._waiting if flow.reorderer.waiting}
         if abs(now_s - self._swept_s) >= SWEEP_S:
-            self._swept_s, idle_s = now_s, self._options.idle_s
-            self._close(
-                "idle", lambda _, f: now_s - f.last_heard_s > (idle_s if f.tracks else STRAY_S)
-            )
+            self._swept_s = now_s
+            self._close("idle", lambda _, flow: self._is_idle(flow, now_s))
+        if now_s - self._junk_since_s > JUNK_S:
+            self._junk, self._junk_since_s = Counter(), now_s
 
-    def redescribe(self, addresses: set[Address]) -> None:
+    def excuse(self, stalled_s: float, now_s: float) -> None:
+        """The owner was not listening for this long, which is no silence of the senders'."""
+        for flow in self._flows.values():
+            flow.last_heard_s = min(flow.last_heard_s + stalled_s, now_s)
+
+    def redescribe(self, ports: set[int], now_s: float) -> None:
         """Take up new signalling for the flows that are already running."""
-        for (sender, destination, _), flow in self._flows.items():
-            if sender in addresses or destination in addresses:
-                flow.media = self._describe(sender, destination)
+        for key, flow in list(self._flows.items()):
+            if key[0][1] in ports or key[1][1] in ports:
+                old, new = flow.media, self._describe(*key[:2])
+                has_stopped = old.has_ended or now_s - flow.last_heard_s > STRAY_S
+                if old.dialog and old.dialog is not new.dialog and has_stopped:
+                    self._end(key, "hangup")  # another call has its port
+                elif flow.tracks and old.roles != new.roles:
+                    self._end(key, "role_changed")
+                else:
+                    flow.media = new
+
+    def note_on_a_flow(self, kind: str, message: str) -> bool:
+        """On a caller's if there is one. Returns whether any flow was open."""
+        flows = [flow for flow in self._flows.values() if flow.tracks]
+        flow = min(flows, key=lambda f: f.media.roles in ((AGENT,), (UNNAMED,)), default=None)
+        if flow and flow.tracks:
+            flow.tracks.note(kind, message)
+        return flow is not None
 
     def close(self, reason: str) -> None:
         self._close(reason, lambda *_: True)
@@ -71,21 +110,87 @@ class Receiver:
     def _admit(self, key: _Key) -> Flow | None:
         sender, destination, ssrc = key
         if reason := self._options.access.refuses_peer(sender[0]):
-            self.frames.append(
-                Note(NO_STREAM, "refused", f"refused RTP from {sender[0]}: {reason}")
-            )
+            self._note("refused", f"refused RTP from {sender[0]}: {reason}")
             return None
         if len(self._flows) >= MOST_FLOWS:
-            message = f"more than {MOST_FLOWS:,} RTP flows; ignoring new ones"
-            self.frames.append(Note(NO_STREAM, "stream_limit", message))
+            self._note("stream_limit", f"more than {MOST_FLOWS:,} RTP flows; ignoring new ones")
             return None
         name = f"{self._prefix}{host_port(*sender[:2])}>{destination[1]}/{ssrc:08x}"
         media = self._describe(sender, destination)
-        flow = self._flows[key] = Flow(self.frames, name, self._source, media, self._patience_s)
+        earlier_key = self._latest.get(_leg(key, media)) if media.call else None
+        earlier = self._flows[earlier_key] if earlier_key else None
+        n_earlier_packets = earlier.n_packets if earlier else 0
+
+        def opening() -> Flow | None:
+            """A side of a call that changes its SSRC or its port goes on as the same stream."""
+            self._note_two_sides(key, flow.media)
+            leg = self._legs.setdefault(key, _leg(key, flow.media))
+            self._latest[leg] = key
+            if not (earlier_key and earlier and self._flows.get(earlier_key) is earlier):
+                return None
+            if earlier.n_packets - n_earlier_packets > flow.n_packets // 4:
+                return None  # both are sending, so they are two streams
+            self._forget(earlier_key)
+            return earlier
+
+        flow = Flow(self.frames, name, self._source, media, self._patience_s, opening)
+        self._flows[key] = flow
         return flow
 
+    def _note_two_sides(self, key: _Key, media: Media) -> None:
+        """With a call id, the runner sees this for itself."""
+        has_role = len(media.roles) == 1 and media.roles != (UNKNOWN,)
+        is_second = (key[1], key[0]) in self._latest and key[:2] not in self._latest
+        if is_second and not (media.call or has_role):
+            ends = " and ".join(host_port(*address[:2]) for address in key[:2])
+            self._note("roles_unknown", f"{self._source}: between {ends}, {ROLES_UNKNOWN}")
+
+    def _is_idle(self, flow: Flow, now_s: float) -> bool:
+        quiet_s = now_s - flow.last_heard_s
+        if quiet_s > SWEEP_S:
+            flow.settle()
+        if not flow.tracks:
+            return quiet_s > STRAY_S
+        return quiet_s > (LONGEST_HOLD_S if flow.media.is_up else self._options.idle_s)
+
     def _close(self, reason: str, matches: Callable[[_Key, Flow], bool]) -> None:
-        for key in [key for key, flow in self._flows.items() if matches(key, flow)]:
-            flow = self._flows.pop(key)
-            self._waiting.pop(flow, None)
-            flow.close(reason)
+        for key, flow in list(self._flows.items()):
+            if matches(key, flow) and key in self._flows:
+                self._end(key, reason)
+
+    def _end(self, key: _Key, reason: str) -> None:
+        flow = self._flows[key]
+        if reason == "idle" and flow.media.has_ended:
+            reason = "hangup"
+        flow.close(reason, LONGEST_HOLD_S if reason == "idle" else 0.0)
+        self._forget(key)
+        if flow.n_packets == 1:  # raw audio often passes for RTP, with a new SSRC each time
+            self._count_junk(key[0][0])
+
+    def _forget(self, key: _Key) -> None:
+        self._waiting.pop(self._flows.pop(key), None)
+        if self._latest.get(leg := self._legs.pop(key, None)) == key:
+            del self._latest[leg]
+
+    def _count_junk(self, host: str) -> None:
+        if self._expects_rtp and len(self._junk) < MOST_FLOWS:
+            self._junk[host] += 1
+            if self._junk[host] != JUNK_DATAGRAMS:
+                return
+            if reason := self._options.access.refuses_peer(host):
+                self._note("refused", f"refused RTP from {host}: {reason}")
+            else:
+                problem = "it is not analysed. This port takes RTP only, not raw audio or SIP"
+                self._note(
+                    "unknown_format", f"UDP from {host} to {self._source} is not RTP, so {problem}"
+                )
+
+    def _note(self, kind: str, message: str) -> None:
+        self.frames.append(Note(NO_STREAM, kind, message))
+
+
+def _leg(key: _Key, media: Media) -> Hashable:
+    """One side of a call or, with no call, the path that the flow takes."""
+    if media.call is None:
+        return key[:2]
+    return media.call, key[1] if media.side is None else media.side

@@ -9,6 +9,7 @@ MOST_WAITING = 100
 OPENING_PACKETS = 3  # fewer are strays, not a flow
 # Further off than this, the sender has restarted its numbering (RFC 3550, appendix A.1).
 MOST_AHEAD, MOST_BEHIND = 3000, 100
+OLDEST_TICKS = 500_000  # a packet that is merely late has a timestamp a little way back
 
 
 def distance(later: int, earlier: int, bits: int) -> int:
@@ -18,13 +19,17 @@ def distance(later: int, earlier: int, bits: int) -> int:
 
 
 class Reorderer:
-    """Calls `deliver(packet, n_missing_before_it)` in sequence."""
+    """Calls `deliver(packet, n_missing_before_it)` in sequence.
+
+    That count is by sequence numbers alone, and so is far too high where a sender has renumbered.
+    """
 
     def __init__(self, deliver: Callable[[Packet, int], None]) -> None:
         self.waiting: dict[int, Packet] = {}
         self._deliver = deliver
         self._expected = -1  # no packet has been delivered yet
         self._stray: Packet | None = None
+        self._last: Packet | None = None
 
     def push(self, packet: Packet) -> None:
         if packet.sequence == self._expected:
@@ -34,7 +39,7 @@ class Reorderer:
             self._expected if self._expected >= 0 else next(iter(self.waiting), packet.sequence)
         )
         ahead = distance(packet.sequence, anchor, 16)
-        if not -MOST_BEHIND <= ahead <= MOST_AHEAD:
+        if not -MOST_BEHIND <= ahead <= MOST_AHEAD or (ahead < 0 and self._is_new(packet)):
             self._resynchronise(packet)
         elif ahead > 0 or self._expected < 0:
             self.waiting.setdefault(packet.sequence, packet)
@@ -50,18 +55,24 @@ class Reorderer:
         while self._can_release():
             self._skip_to_earliest()
 
+    def _is_new(self, behind: Packet) -> bool:
+        last = self._last
+        if last is None or self._expected < 0 or behind.payload_type != last.payload_type:
+            return False
+        return not -OLDEST_TICKS < distance(behind.timestamp, last.timestamp, 32) <= 0
+
     def _can_release(self) -> bool:
         return len(self.waiting) >= (1 if self._expected >= 0 else OPENING_PACKETS)
 
     def _skip_to_earliest(self) -> None:
         anchor = next(iter(self.waiting))
         sequence = min(self.waiting, key=lambda number: distance(number, anchor, 16))
-        n_missing = distance(sequence, self._expected, 16) if self._expected >= 0 else 0
+        n_missing = sequence - self._last.sequence - 1 & 0xFFFF if self._last else 0
         self._release(self.waiting.pop(sequence), n_missing)
 
     def _release(self, packet: Packet | None, n_missing: int) -> None:
         while packet:
-            self._expected = packet.sequence + 1 & 0xFFFF
+            self._expected, self._last = packet.sequence + 1 & 0xFFFF, packet
             self._deliver(packet, n_missing)
             packet, n_missing = self.waiting.pop(self._expected, None), 0
 

@@ -11,9 +11,11 @@ from threading import Event
 from streamemo.sources.endpoint import Endpoint, host_port
 from streamemo.sources.frames import NO_STREAM, Emit, Note
 from streamemo.sources.options import FeedOptions
-from streamemo.sources.rtp.flow import Media
+from streamemo.sources.pacing import StallWatch
+from streamemo.sources.rtp.datagrams import Address
+from streamemo.sources.rtp.media import Media
 from streamemo.sources.rtp.payloads import STATIC_PAYLOADS
-from streamemo.sources.rtp.receiver import Address, Receiver
+from streamemo.sources.rtp.receiver import Receiver
 from streamemo.sources.tracks import LIVE_PATIENCE_S, drain
 
 BUFFER_BYTES = 32 << 20  # Linux caps this at net.core.rmem_max
@@ -40,16 +42,20 @@ class RtpSource:
         if len(endpoint.ports) > 1:
             self.name += f"-{endpoint.ports[-1]}"
         media = Media({**STATIC_PAYLOADS, **options.payloads}, options.call, options.roles)
-        self._receiver = Receiver(self.name, options, lambda *_: media, patience_s=LIVE_PATIENCE_S)
+        self._receiver = Receiver(
+            self.name, options, lambda *_: media, patience_s=LIVE_PATIENCE_S, expects_rtp=True
+        )
         self.kernel_drops = 0
 
     def run(self, emit: Emit, stop: Event) -> None:
-        checked_s = time.monotonic()
+        checked_s, watch = time.monotonic(), StallWatch()
         stopping = False
         while not stopping:
             stopping = stop.is_set()  # one more pass takes what has already arrived
             ready = self._selector.select(TICK_S)
             now_s = time.monotonic()
+            if stalled_s := watch.stalled_s(now_s):
+                self._receiver.excuse(stalled_s, now_s)
             most = MOST_AT_ONCE * (10 if stopping else 1)
             emptied = [self._read(key.data[0], key.data[1], now_s, most) for key, _ in ready]
             self._receiver.tick(now_s)

@@ -1,74 +1,180 @@
-"""Learn each flow's call and payload types from the SIP and SDP in a capture. No I/O."""
+"""Learn each flow's call, role and payload types from the SIP and SDP in a capture. No I/O."""
 
-import contextlib
-import ipaddress
-import re
+import itertools
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
 
-from streamemo.errors import SourceError
-from streamemo.sources.options import FeedOptions
-from streamemo.sources.rtp.flow import Media
-from streamemo.sources.rtp.payloads import STATIC_PAYLOADS, Payload, parse_rtpmap
-from streamemo.sources.rtp.receiver import Address
+from streamemo.sources.options import MIXED, UNKNOWN, FeedOptions, role_of_side
+from streamemo.sources.rtp.datagrams import Address
+from streamemo.sources.rtp.media import Dialog, Media
+from streamemo.sources.rtp.payloads import STATIC_PAYLOADS
+from streamemo.sources.rtp.sip import (
+    AudioLine,
+    Message,
+    Reassembler,
+    parse_audio_lines,
+    parse_message,
+)
 
-_CALL_ID = re.compile(r"^(?:call-id|i)[ \t]*:[ \t]*(\S+)", re.I | re.M)
-_FROM_TAG = re.compile(r"^(?:from|f)[ \t]*:.*?;tag=([^;\s]+)", re.I | re.M)
-_HOST = re.compile(r"^c=IN IP[46] ([^\s/]+)", re.M)
-_AUDIO = re.compile(r"audio (\d{1,5})\S* (\S+)", re.ASCII)
-_RTPMAP = re.compile(r"^a=rtpmap:(\d{1,3}) (\S+)", re.M | re.ASCII)
+SET_UP_S = 60.0  # a first INVITE this long after another with its Call-ID begins another call
+DIALLED, ANSWERED = 0, 1  # their places in `--roles`
+_WITH_OFFERS = ("INVITE", "ACK", "PRACK", "UPDATE")
+
+
+@dataclass(frozen=True)
+class _Description:
+    line: AudioLine
+    order: int  # later ones supersede earlier ones
+    signaller: str  # the host that sent it. Behind NAT, that is where the audio is
+    call: str | None = None
+    dialog: Dialog | None = None
+    author: int | None = None  # DIALLED or ANSWERED
+    place: int = 0  # among the audio lines of its SDP
 
 
 class Signalling:
-    def __init__(self, options: FeedOptions) -> None:
-        self.saw_sip = False
-        self._options = options
-        self._first_tags: dict[str, str] = {}
-        # What each address asked to receive, and whether it belongs to the side that dialled.
-        self._offers: dict[Address, tuple[Media, bool]] = {}
-        self._unknown = Media({**STATIC_PAYLOADS, **options.payloads}, None, options.roles)
+    """`paths` gives the sender and destination of every flow in the capture."""
 
-    def read(self, data: bytes) -> set[Address]:
-        """Take any UDP or TCP payload. Returns the addresses whose audio it describes."""
-        self.saw_sip = self.saw_sip or b"SIP/2.0" in data[:200]
-        if b"\nm=audio " not in data:
-            return set()
-        described: set[Address] = set()
-        text = data.decode(errors="replace")
-        call, tag = _first(_CALL_ID, text), _first(_FROM_TAG, text) or ""
-        same_way = self._first_tags.setdefault(call or "", tag) == tag
-        dialled = same_way != text.startswith("SIP/2.0")
-        session, *sections = text.split("\nm=")
-        for section in sections:
-            audio, host = _AUDIO.match(section), _first(_HOST, section) or _first(_HOST, session)
-            if audio and host:
-                with contextlib.suppress(ValueError):
-                    host = str(ipaddress.ip_address(host))
-                media = Media(_payloads(section), call, encrypted="SAVP" in audio[2])
-                self._offers[host, int(audio[1])] = media, dialled
-                described.add((host, int(audio[1])))
-        return described
+    def __init__(
+        self, options: FeedOptions, paths: Callable[[], set[tuple[Address, Address]]]
+    ) -> None:
+        self.saw_sip = False
+        self._options, self._paths = options, paths
+        self._reassembler = Reassembler()
+        self._dialogs: dict[str, Dialog] = {}
+        self._by_port: defaultdict[int, dict[str, _Description]] = defaultdict(dict)  # then by host
+        self._order = itertools.count()
+
+    def read(
+        self, data: bytes, sender: Address, destination: Address, sequence: int | None, now_s: float
+    ) -> set[int]:
+        """Take any UDP or TCP payload. Returns the ports whose audio it describes."""
+        if sequence is not None:
+            messages = list(self._reassembler.feed((sender, destination), sequence, data))
+        else:
+            messages = [data] if b"SIP/2.0" in data[:500] or b"\nm=audio " in data else []
+        texts = (message.decode(errors="replace") for message in messages)
+        return {port for text in texts for port in self._learn(text, sender[0], now_s)}
 
     def describe(self, sender: Address, destination: Address) -> Media:
-        """The first of `--roles` is the side that dialled, and the second the one that answered."""
-        sent, received = self._offers.get(sender), self._offers.get(destination)
+        sent, received = self._find(sender, destination)
         known = received or sent
-        if known is None:
-            return self._unknown
-        media, dialled = known
-        track = int(dialled) if received else int(not dialled)
-        payloads = {**STATIC_PAYLOADS, **(sent[0].payloads if sent else {}), **media.payloads}
+        payloads = STATIC_PAYLOADS.copy()
+        for description in filter(None, (sent, received)):
+            payloads |= description.line.payloads
+        side = _side(sent, received)
+        return Media(
+            payloads | dict(self._options.payloads),
+            known.call if known else None,
+            self._roles(side, known.dialog if known else None, sender, destination),
+            bool(known and known.line.encrypted),
+            known.dialog if known else None,
+            side,
+        )
+
+    def _learn(self, text: str, signaller: str, now_s: float) -> list[int]:
+        message, lines = parse_message(text), parse_audio_lines(text)
+        call = dialog = author = None
+        if message:
+            self.saw_sip = True
+            if message.method == "BYE" and not message.status and message.call in self._dialogs:
+                self._dialogs[message.call].has_ended = True
+            if message.method not in _WITH_OFFERS or (message.status or 0) >= 300:
+                return []
+            dialog = self._dialog(message, now_s)
+            call = message.call + f"#{dialog.number}" * (dialog.number > 1)
+            author = _author(message, dialog)
+            labels = [line.label for line in lines]
+            dialog.is_recording |= message.is_recording or (len(lines) > 1 and all(labels))
+            if any(labels) or len(labels) > len(dialog.labels):
+                dialog.labels = labels
+        for place, line in enumerate(lines):
+            earlier = self._by_port[line.port].get(line.host)
+            # A gateway's controller repeats SDP in H.248 or MGCP, which name no call.
+            if message or not (earlier and earlier.dialog and not earlier.dialog.has_ended):
+                self._by_port[line.port][line.host] = _Description(
+                    line, next(self._order), signaller, call, dialog, author, place
+                )
+        return [line.port for line in lines]
+
+    def _dialog(self, message: Message, now_s: float) -> Dialog:
+        dialog = self._dialogs.get(message.call)
+        is_first = message.method == "INVITE" and not message.status and message.to_tag is None
+        if dialog is None or (is_first and (dialog.has_ended or now_s - dialog.began_s > SET_UP_S)):
+            dialog = Dialog(now_s, number=dialog.number + 1 if dialog else 1)
+            self._dialogs[message.call] = dialog
+        # Either side may send a later INVITE, but only the first is answered with ringing.
+        is_ringing = message.method == "INVITE" and 180 <= (message.status or 0) <= 183
+        if is_first or (is_ringing and not dialog.diallers):
+            dialog.diallers.add(message.from_tag)
+        return dialog
+
+    def _find(self, sender: Address, destination: Address) -> tuple[_Description | None, ...]:
+        """What SDP says of each end. If they disagree about the call, the later one is right."""
+        ends = [self._current(port) for _, port in (sender, destination)]
+        sent, received = ends[0].get(sender[0]), ends[1].get(destination[0])
+        if sent and received and sent.dialog is not received.dialog:
+            later = max(sent, received, key=lambda found: (found.dialog is not None, found.order))
+            return (sent, None) if later is sent else (None, received)
+        if sent or received:
+            return sent, received
+        # NAT has changed both addresses. Go by the ports, if they point to just one call.
+        pairs = itertools.product(ends[0].values(), ends[1].values())
+        matches: list[tuple[_Description | None, _Description | None]]
+        matches = [(a, b) for a, b in pairs if a.dialog and a.dialog is b.dialog and a is not b]
+        if len(matches) != 1:
+            matches = [(a, None) for a in ends[0].values() if a.signaller == sender[0]]
+            matches += [(None, b) for b in ends[1].values() if b.signaller == destination[0]]
+        meanings = {((a or b).dialog, _side(a, b)) for a, b in matches}  # type: ignore[union-attr]
+        return matches[-1] if len(meanings) == 1 else (None, None)
+
+    def _current(self, port: int) -> dict[str, _Description]:
+        found = self._by_port.get(port, {})
+        return {host: d for host, d in found.items() if not (d.dialog and d.dialog.has_ended)}
+
+    def _roles(
+        self, side: int | None, dialog: Dialog | None, sender: Address, destination: Address
+    ) -> tuple[str, ...]:
         roles = self._options.roles
-        roles = roles[track : track + 1] if len(roles) > 1 else roles
-        return Media({**payloads, **self._options.payloads}, media.call, roles, media.encrypted)
+        if not roles or roles == (MIXED,):
+            return roles
+        if side is not None:
+            return role_of_side(roles, side)
+        if len(set(roles)) > 1:
+            return roles  # they may be its channels
+        # One role names a flow only if the call has no other.
+        has_other = (dialog and len(dialog.labels) > 1) or any(
+            path == (destination, sender)
+            or (
+                sender[0] != destination[0]
+                and (path[0][0], path[1][0]) == (destination[0], sender[0])
+            )
+            for path in self._paths()
+        )
+        return (UNKNOWN,) if has_other else roles
 
 
-def _first(pattern: re.Pattern[str], text: str) -> str | None:
-    match = pattern.search(text)
-    return match[1] if match else None
+def _author(message: Message, dialog: Dialog) -> int | None:
+    """The side that wrote this message, if the capture shows who dialled."""
+    if not dialog.diallers:
+        return None
+    dialler_asked = message.from_tag in dialog.diallers
+    return DIALLED if dialler_asked == (message.status is None) else ANSWERED
 
 
-def _payloads(section: str) -> dict[int, Payload]:
-    payloads = {}
-    for number, rtpmap in _RTPMAP.findall(section):
-        with contextlib.suppress(SourceError):
-            payloads[int(number)] = parse_rtpmap(rtpmap)
-    return payloads
+def _side(sent: _Description | None, received: _Description | None) -> int | None:
+    """Whose voice goes from the one end to the other."""
+    known = received or sent
+    if known is None or known.dialog is None:
+        return None
+    labels = known.dialog.labels
+    if known.dialog.is_recording or len(labels) > 1:
+        if len(set(labels) - {None}) < max(len(labels), 2) or known.place >= len(labels):
+            return None
+        in_order = sorted(labels, key=lambda label: (len(label or ""), label))
+        return in_order.index(labels[known.place])
+    sides = {sent.author} if sent else set()
+    sides |= {None if received.author is None else 1 - received.author} if received else set()
+    sides.discard(None)
+    return sides.pop() if len(sides) == 1 else None

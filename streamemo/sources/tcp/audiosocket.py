@@ -9,6 +9,7 @@ from streamemo.sources.tcp.session import Call
 
 HANG_UP, CALL_ID, KEY_PRESS, AUDIO, ERROR = 0x00, 0x01, 0x03, 0x10, 0xFF
 _RATES = (8000, 12000, 16000, 24000, 32000, 44100, 48000, 96000, 192000)
+_NARROW_CODECS = ("s16le", *G711)
 _FORMATS = {AUDIO + index: Format("s16le", rate) for index, rate in enumerate(_RATES)}
 
 
@@ -18,7 +19,7 @@ class AudioSocketSession:
         self._buffer = b""
         self._formats = _FORMATS
         self._warned = False
-        if call.options.codec in G711:  # the channel driver labels G.711 as 8 kHz PCM
+        if call.options.codec in G711:
             self._formats = {**_FORMATS, AUDIO: Format(call.options.codec, 8000)}
 
     def receive(self, data: bytes) -> bytes:
@@ -34,8 +35,10 @@ class AudioSocketSession:
 
     def _frame(self, kind: int, payload: bytes) -> None:
         call = self._call
-        if kind in self._formats:
-            call.track(self._formats[kind], 1, call.options.roles).audio(payload)
+        if audio_format := self._formats.get(kind):
+            if kind == AUDIO:  # the channel driver labels G.711 as 8 kHz PCM
+                audio_format = call.sniff(audio_format, _NARROW_CODECS, payload)
+            call.track(audio_format, 1, call.options.roles).audio(payload)
         elif kind == CALL_ID and len(payload) == 16:
             call.options = replace(
                 call.options, call=call.options.call or str(uuid.UUID(bytes=payload))

@@ -4,14 +4,16 @@ import asyncio
 import socket
 import ssl
 import time
+import traceback
 from threading import Event
 from typing import cast
 
 from streamemo.errors import SourceError
 from streamemo.sources.access import Access
-from streamemo.sources.endpoint import Endpoint, host_port
-from streamemo.sources.frames import Emit, Frame
+from streamemo.sources.endpoint import Endpoint, has_spare_files, host_port
+from streamemo.sources.frames import NO_STREAM, Emit, Frame, Note
 from streamemo.sources.options import FeedOptions
+from streamemo.sources.pacing import StallWatch
 from streamemo.sources.tcp.session import Call, Session
 from streamemo.sources.tracks import drain
 
@@ -21,6 +23,8 @@ GREETING_S = 10.0  # for a connection to show that it is a call
 # A sender that is replaying a recording is slowed to this, so that it cannot starve live calls.
 MOST_BYTES_PER_S = 1_000_000
 LARGE_READ_BYTES = 16_384
+MOST_ACCEPTED = 200  # at once, before the calls that are running get their turn
+AT_FILE_LIMIT = "is at the open-file limit, so new calls wait unheard: raise it (ulimit -n)"
 
 
 class TcpSource:
@@ -38,33 +42,75 @@ class TcpSource:
         self.options, self.session = options, session
         self.frames: list[Frame] = []
         self.connections: set[_Connection] = set()
+        self.is_full = False
+        self._greeting: set[asyncio.Task[None]] = set()
 
     def run(self, emit: Emit, stop: Event) -> None:
         asyncio.run(self._serve(emit, stop))
 
     async def _serve(self, emit: Emit, stop: Event) -> None:
-        server = await asyncio.get_running_loop().create_server(
-            lambda: _Connection(self), sock=self._socket, ssl=self._tls, backlog=socket.SOMAXCONN
-        )
-        swept_s = 0.0
+        swept_s, watch = 0.0, StallWatch()
         while not stop.is_set():
             await asyncio.sleep(BATCH_S)
+            self._accept()
             now_s = time.monotonic()
+            if stalled_s := watch.stalled_s(now_s):
+                for connection in self.connections:
+                    connection.excuse(stalled_s, now_s)
             if now_s - swept_s > SWEEP_S:
                 swept_s = now_s
                 for connection in list(self.connections):
                     connection.check_idle(now_s)
             emit(drain(self.frames))
-        server.close()
+        self._socket.close()
         for connection in list(self.connections):
             connection.end("shutdown")
         emit(self.frames)
+
+    def _accept(self) -> None:
+        """asyncio's own server would take the last descriptor, and then log each failure.
+
+        A call that must wait stays in the kernel's queue: closing it could hang it up.
+        """
+        for _ in range(MOST_ACCEPTED):
+            self.is_full = self.is_full and not has_spare_files(self._socket)
+            if self.is_full:
+                return
+            try:
+                accepted = self._socket.accept()[0]
+            except (BlockingIOError, ConnectionError):
+                return
+            except OSError:
+                self.is_full = True
+            else:
+                self._greeting.add(task := asyncio.create_task(self._connect(accepted)))
+                task.add_done_callback(self._greeting.discard)
+                self.is_full = not has_spare_files(self._socket)
+            if self.is_full:
+                self.frames.append(Note(NO_STREAM, "stream_limit", f"{self.name} {AT_FILE_LIMIT}"))
+
+    async def _connect(self, accepted: socket.socket) -> None:
+        peer = "a sender"
+        try:
+            peer = accepted.getpeername()[0]
+            await asyncio.get_running_loop().connect_accepted_socket(
+                lambda: _Connection(self),
+                accepted,
+                ssl=self._tls,
+                ssl_handshake_timeout=GREETING_S if self._tls else None,
+            )
+        except ssl.SSLError as error:
+            message = f"{peer} on {self.name}: refused, because TLS failed ({error.reason})"
+            self.frames.append(Note(NO_STREAM, "refused", message))
+        except OSError:  # it has gone already
+            accepted.close()
 
 
 class _Connection(asyncio.Protocol):
     def __init__(self, server: TcpSource) -> None:
         self._server = server
         self._opened_s = self._heard_s = time.monotonic()
+        self._has_failed = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         server = self._server
@@ -84,7 +130,16 @@ class _Connection(asyncio.Protocol):
         if self._call.finished:
             return
         self._heard_s = time.monotonic()
-        reply = self._session.receive(data)
+        if self._has_failed:
+            return
+        try:
+            reply = self._session.receive(data)
+        except Exception as error:  # asyncio would close the connection, which may hang up a call
+            self._has_failed = True
+            message = f"the stream failed ({type(error).__name__}: {error})"
+            self._call.note("stream_error", message, traceback.format_exc())
+            self._call.close("error")
+            return
         # A peer that sends pings and never reads the answers must not fill our memory.
         if reply and self._transport.get_write_buffer_size() < LARGE_READ_BYTES:
             self._transport.write(reply)
@@ -96,7 +151,12 @@ class _Connection(asyncio.Protocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._server.connections.discard(self)
-        self._call.finish("connection_lost" if exc else "hangup")
+        self._call.finish("connection_lost" if exc else "hangup", resumable=True)
+
+    def excuse(self, stalled_s: float, now_s: float) -> None:
+        """The server was not listening for this long, which is no silence of the sender's."""
+        self._opened_s += stalled_s
+        self._heard_s += min(stalled_s, max(now_s - self._heard_s, 0))
 
     def check_idle(self, now_s: float) -> None:
         idle_s = self._server.options.idle_s
@@ -106,7 +166,7 @@ class _Connection(asyncio.Protocol):
         elif now_s - self._heard_s > idle_s:
             self._heard_s = float("inf")
             self._call.note("idle", f"nothing for {idle_s:g} s; the connection stays open")
-            self._call.close("idle")
+            self._call.close("idle", resumable=True)
 
     def end(self, reason: str) -> None:
         self._call.finish(reason)

@@ -4,9 +4,13 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from streamemo.audio.formats import Format
+from streamemo.audio.sniffing import Sniffer
+from streamemo.events import LONGEST_HOLD_S
 from streamemo.sources.frames import NO_STREAM, Frame, Note
 from streamemo.sources.options import FeedOptions
 from streamemo.sources.tracks import LIVE_PATIENCE_S, LONGEST_CALL_ID, Tracks
+
+RECONNECT_S = 30.0  # after a connection closes with no word that its call is over
 
 
 class Call:
@@ -18,6 +22,14 @@ class Call:
         self.finished = False
         self._out, self._source, self._peer = out, source, peer
         self._tracks: dict[str, Tracks] = {}
+        self._paused: list[Tracks] = []  # closed, but their call may go on
+        self._sniffer: Sniffer | None = None
+
+    def sniff(self, labelled: Format, lookalikes: Sequence[str], payload: bytes) -> Format:
+        """The format that the connection's audio really has."""
+        if self._sniffer is None or self._sniffer.labelled is not labelled:
+            self._sniffer = Sniffer(labelled, lookalikes)
+        return self._sniffer(payload)
 
     def track(
         self, audio_format: Format, n_channels: int, roles: Sequence[str], label: str = ""
@@ -40,17 +52,22 @@ class Call:
             tracks.reformat(audio_format)
         return tracks
 
-    def note(self, kind: str, message: str) -> None:
-        self._out.append(Note(NO_STREAM, kind, f"{self._peer} on {self._source}: {message}"))
+    def note(self, kind: str, message: str, traceback: str | None = None) -> None:
+        message = f"{self._peer} on {self._source}: {message}"
+        self._out.append(Note(NO_STREAM, kind, message, traceback))
 
-    def close(self, reason: str) -> None:
-        for tracks in self._tracks.values():
-            tracks.close(reason)
+    def close(self, reason: str, *, resumable: bool = False) -> None:
+        """It is `resumable` unless the sender has said that the call is over."""
+        resumable_s = RECONNECT_S if reason == "hangup" else LONGEST_HOLD_S
+        closing = [*self._tracks.values(), *self._paused * (not resumable)]
+        for tracks in closing:
+            tracks.close(reason, resumable_s * resumable)
+        self._paused = (closing or self._paused) if resumable else []
         self._tracks.clear()
 
-    def finish(self, reason: str) -> None:
-        """The conversation is over, and the connection may be closed."""
-        self.close(reason)
+    def finish(self, reason: str, *, resumable: bool = False) -> None:
+        """The connection has no more to say, and may be closed."""
+        self.close(reason, resumable=resumable)
         self.finished = True
 
 

@@ -13,7 +13,7 @@ from websockets.server import ServerProtocol
 from websockets.typing import Subprotocol
 
 from streamemo.errors import SourceError
-from streamemo.sources.tcp.dialects import MediaMessages
+from streamemo.sources.tcp.messages import MediaMessages
 from streamemo.sources.tcp.session import Call
 
 LARGEST_MESSAGE_BYTES = 1 << 20
@@ -81,7 +81,7 @@ class WebSocketSession:
             self._call.note("message_limit", f"a message is over {LARGEST_MESSAGE_BYTES:,} bytes")
         elif self._protocol.parser_exc:
             self._call.note("bad_message", "the WebSocket framing is broken")
-        self._call.finish("error" if self._protocol.parser_exc else "hangup")
+        self._call.finish("error" if self._protocol.parser_exc else "hangup", resumable=True)
 
 
 def _first_offered(_: ServerProtocol, offered: Sequence[Subprotocol]) -> Subprotocol | None:

@@ -1,0 +1,74 @@
+"""What of a stream went unheard, by its events. Every view shows it, so that none looks calm."""
+
+from dataclasses import dataclass, field
+
+from streamemo.events import Event, Notice, StreamEnd, Utterance
+
+UNANALYSED = "not analysed"  # stands where an emotion would, in a timeline
+NOTABLE_S = 0.5
+# Kinds of notice, and how a view puts them. After the first kinds nothing is analysed for a while.
+_BLINDING = {
+    "audio_dropped": "audio dropped",
+    "stream_limit": "over --max-streams",
+    "encrypted": "encrypted",
+    "unknown_payload": "unknown codec",
+    "unknown_role": "role unknown",
+    "device_lost": "microphone lost",
+}
+_DOUBTS = {
+    "silent_microphone": "microphone muted?",
+    "no_speech": "wrong format?",
+    "no_audio": "silent throughout",
+}
+_FAULTS = {"truncated": "cut off or damaged", "stream_error": "analysis failed"}
+WARNINGS = _BLINDING | _DOUBTS | _FAULTS
+
+
+@dataclass(slots=True)
+class Coverage:
+    warning: str = ""  # why there are no emotions just now, or why its record is incomplete
+    blind_since_s: float | None = None
+    _spans: list[tuple[float, float, str]] = field(default_factory=list)
+    _total_s: float | None = None
+    _doubted_s: float = 0.0
+
+    def add(self, event: Event, first: Event) -> None:
+        """`first` is the stream's first event."""
+        if isinstance(event, Utterance):
+            if self.warning and event.start >= self._doubted_s:
+                self._resume(event.start)
+        elif isinstance(event, Notice):
+            at_s = _position_s(event, first)
+            if event.kind == "resumed":
+                self._resume(at_s)
+            elif event.kind in WARNINGS and self.warning not in _FAULTS.values():
+                self.warning = WARNINGS[event.kind]
+                self._doubted_s = 0.0 if event.kind in _DOUBTS else at_s
+                if event.kind in _BLINDING and self.blind_since_s is None:
+                    self.blind_since_s = at_s
+        elif isinstance(event, StreamEnd):
+            self._total_s = event.unanalysed_time
+            if event.reason == "error":
+                self.warning = self.warning or _FAULTS["stream_error"]
+
+    def spans(self, position_s: float) -> list[tuple[float, float, str]]:
+        """For a timeline that has come this far."""
+        since_s = self.blind_since_s
+        return self._spans + ([] if since_s is None else [(since_s, position_s, UNANALYSED)])
+
+    def unanalysed_s(self, position_s: float) -> float:
+        if self._total_s is not None:
+            return self._total_s
+        return sum(max(end_s - start_s, 0.0) for start_s, end_s, _ in self.spans(position_s))
+
+    def _resume(self, at_s: float) -> None:
+        self._spans, self.blind_since_s = self.spans(at_s), None
+        if self.warning not in _FAULTS.values():
+            self.warning = ""
+
+
+def _position_s(notice: Notice, first: Event) -> float:
+    """Logs of release 0.1.0 have only the time of day."""
+    if notice.at is None and notice.time and first.time:
+        return max((notice.time - first.time).total_seconds(), 0.0)
+    return notice.at or 0.0

@@ -1,0 +1,1 @@
+"""Recordings in files and pipes. `reader` serves `listen`, training and evaluation alike."""

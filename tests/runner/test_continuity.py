@@ -1,0 +1,87 @@
+"""A caller's baseline and alert go on across holds and reconnections, and no further."""
+
+import json
+import re
+import time
+
+import pytest
+
+from tests.helpers import (
+    RATE,
+    audiosocket,
+    bye,
+    dial,
+    heard,
+    of_type,
+    posix_only,
+    raw,
+    rtp_stream,
+    run,
+    say,
+)
+
+pytestmark = posix_only
+CUT = 149_600  # in the pause between the second and third of four angry utterances
+
+
+def assert_is_one_call(server, speech, tmp_path):
+    """Neither half holds enough anger for an alert."""
+    events = server.stop()
+    first, second = of_type(events, "stream_start")
+    after = [u for u in of_type(events, "utterance") if u["stream"] == second["stream"]]
+    assert (second["continues"], second["offset"] > CUT / RATE) == (first["stream"], True)
+    assert after[0]["baseline_progress"] > 0
+    assert len(of_type(events, "alert")) == 1
+    (tmp_path / "log").write_text("".join(json.dumps(event) + "\n" for event in events))
+    run("report", tmp_path / "log", "-o", tmp_path / "day.html")
+    (seconds,) = re.findall(r"<td>0:(\d\d)</td>", (tmp_path / "day.html").read_text("utf-8"))
+    assert int(seconds) >= len(speech) // RATE
+
+
+@pytest.mark.parametrize("how", ["a hold", "a reconnection", "a connection that never closed"])
+def test_over_audiosocket(listener, default, speech, tmp_path, how):
+    idle_s = 1 if how == "a hold" else 30
+    monitor = listener(
+        "audiosocket://:0?role=caller", "--model", "default", "--idle-timeout", idle_s
+    )
+    with dial(monitor.port, 1) as first:
+        say(first, speech[:CUT])
+        if how == "a reconnection":
+            first.close()
+        if how == "a connection that never closed":
+            monitor.wait_for("utterance", 5)
+            time.sleep(1)
+        else:
+            monitor.wait_for("stream_end")
+        with first if how == "a hold" else dial(monitor.port, 1) as second:
+            say(second, speech[CUT:])
+        monitor.wait_for("stream_end", duration=(len(speech) - CUT) / RATE)
+    assert_is_one_call(monitor, speech, tmp_path)
+
+
+def test_over_rtp_with_no_call_id(listener, default, speech, tmp_path):
+    monitor = listener("rtp://:0", "--model", "default", "--idle-timeout", 1)
+    packets = rtp_stream(raw(speech, "ULAW"))
+    monitor.send(packets[: CUT // 160])
+    monitor.wait_for("stream_end", reason="idle")
+    monitor.send([*packets[CUT // 160 :], bye(1)])
+    monitor.wait_for("stream_end", reason="bye")
+    assert_is_one_call(monitor, speech, tmp_path)
+
+
+@pytest.mark.parametrize("after_a_hold", [False, True])
+def test_a_call_that_reuses_the_id_of_one_that_hung_up_starts_afresh(
+    listener, speech, after_a_hold
+):
+    monitor = listener("audiosocket://:0", "--idle-timeout", 1)
+    for n_calls in (1, 2):
+        with dial(monitor.port, 1) as connection:
+            say(connection, speech[:CUT])
+            if after_a_hold:
+                monitor.wait_for("stream_end", n_calls)
+            connection.sendall(audiosocket(0))
+            assert connection.recv(1) == b""
+        monitor.wait_for("stream_end", n_calls)
+    utterances = heard(monitor.events)
+    assert utterances == utterances[: len(utterances) // 2] * 2
+    assert not any("continues" in event for event in monitor.events)
