@@ -12,6 +12,7 @@ from streamemo.sinks.coverage import NOTABLE_S, Coverage
 LEGS_APART_S = 60.0  # how long after one side of a call has ended another may still begin
 MOST_CANDIDATES = 16  # of the calls with one id, the latest that a stream may belong to
 _FINAL_REASONS = ("hangup", "bye", "end_of_input")
+_PAUSES = ("idle", "format_changed")  # after these, no audio is missed
 
 
 @dataclass(slots=True, eq=False)
@@ -21,6 +22,7 @@ class StreamRecord:
     end: StreamEnd | None = None
     spoke: Event | None = None  # its last utterance
     offset_s: float = 0.0  # how far into its call it began
+    missed_s: float = 0.0  # just before it, while the monitor was down or cut off from the call
     duration_s: float = 0.0
     anger_s: float = 0.0
     times: "array[float]" = field(default_factory=lambda: array("f"))  # start and end of each
@@ -52,7 +54,7 @@ class StreamRecord:
 
     @property
     def unanalysed_s(self) -> float:
-        return self.coverage.unanalysed_s(self.duration_s)
+        return self.missed_s + self.coverage.unanalysed_s(self.duration_s)
 
     @property
     def was_interrupted(self) -> bool:
@@ -112,6 +114,8 @@ class CallRecord:
             stream.offset_s = max(
                 by_clock_s, side[-1].offset_s + side[-1].duration_s if side else 0
             )
+        if side and not stream.recording and not (side[-1].end and side[-1].end.reason in _PAUSES):
+            stream.missed_s = max(stream.offset_s - side[-1].offset_s - side[-1].duration_s, 0.0)
         side.append(stream)
         self.streams.append(stream)
 

@@ -117,7 +117,9 @@ def _row(rank: int, call: CallRecord) -> list[str]:
         name += f"<br><small>{safe(first.node)}</small>"
     if call.n_alerts:
         name += f'<br><span class="alert">{count(call.n_alerts, "alert")}</span>'
-    length = clock(call.duration_s) + "<br><small>unfinished</small>" * (not call.streams[-1].end)
+    length, end = clock(call.duration_s), call.streams[-1].end
+    if end is None or end.reason == "shutdown":
+        length += f"<br><small>{'monitor stopped' if end else 'unfinished'}</small>"
     anger = f"{call.anger_s:.0f}&nbsp;s"
     if call.is_incomplete:
         anger = f"{anger} or more" if round(call.anger_s) else "unknown"
@@ -150,6 +152,7 @@ def _lane(side: list[StreamRecord], call: CallRecord) -> str:
         for stream in side
         for start_s, end_s, emotion in (
             *zip(stream.times[::2], stream.times[1::2], stream.emotions, strict=True),
+            (-stream.missed_s, 0.0, UNANALYSED),
             *stream.coverage.spans(stream.duration_s),
         )
     ]

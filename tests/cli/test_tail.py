@@ -174,6 +174,11 @@ def test_calls_that_share_an_id_are_separate_rows(log, text):
     assert lengths(report(log, text)) == ["1:00", "1:00"]
 
 
+def test_the_time_for_which_a_monitor_was_down_was_not_analysed(log):
+    page = report(log, piece("c#1", 0, 1, "shutdown") + piece("c#1", 3, 4, "hangup"))
+    assert (lengths(page), "2:00 not analysed" in page) == (["4:00"], True)
+
+
 def shed(name):
     return line("notice", name, time=at(0.25), kind="audio_dropped", message="m")
 
