@@ -58,7 +58,9 @@ class Sniffer:
     def _charged(self, payload: bytes) -> dict[str, float]:
         costs, label = {codec: _cost(payload, codec) for codec in self._bits}, self.labelled.codec
         least = min(costs.values())
-        if least > NOISE_BITS_PER_BYTE * len(payload) and not _is_deafening(payload, label):
+        is_noise = least > NOISE_BITS_PER_BYTE * len(payload) and not _is_deafening(payload, label)
+        # Clipped PCM repeats itself, whatever it is read as.
+        if is_noise or (label not in BYTE_TABLES and decode_pcm(payload, label).min() < -0.9999):
             costs[label] = least
         return {codec: bits + costs[codec] for codec, bits in self._bits.items()}
 

@@ -1,6 +1,7 @@
 import os
 import stat
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -160,7 +161,7 @@ def listen(
     from streamemo.sources import access
     from streamemo.sources.opening import open_source
     from streamemo.sources.options import FeedOptions, parse_roles
-    from streamemo.sources.recordings.reader import raw_suffix
+    from streamemo.sources.recordings.reader import overridden_suffixes
     from streamemo.sources.rtp.payloads import parse_mapping
 
     if log and no_log:
@@ -173,12 +174,10 @@ def listen(
     ):
         raise StreamemoError("TLS needs --tls-cert and a wss:// source; other feeds cannot use it")
     secrets = os.environ.get(access.TOKEN_VARIABLE), os.environ.get(access.TWILIO_VARIABLE)
-    suffixes = set(map(raw_suffix, sources))
     options = FeedOptions(
         codec=codec and codec.lower(),
         sample_rate=rate,
         n_channels=channels,
-        overridden_suffix=suffixes.pop() if len(suffixes) == 1 else None,
         roles=parse_roles(roles),
         realtime=realtime,
         payloads=dict(map(parse_mapping, split_commas(payload))),
@@ -187,6 +186,7 @@ def listen(
             access.parse_networks(allow or []), *secrets, public_url, tls_cert, tls_key
         ),
     )
+    options = replace(options, overridden_suffixes=overridden_suffixes(sources, options))
     loaded = load_model(model)
     rule = AlertRule(
         split_commas(alert_emotions) or AlertRule.emotions, alert_threshold, alert_window

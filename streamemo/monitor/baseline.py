@@ -11,6 +11,7 @@ READY = 2.5  # calm utterances of full weight
 FULL = 8.0  # then a voice's baseline is fixed, so that no length of anger can wear it away
 MOST_REMEMBERED = 32
 N_RECENT = 4
+SAME_CALLER = ALIKE  # in doubt, an alert is repeated and not lost
 # Calls open calmly, so a new voice is taken for calm unless it sounds angry even with no baseline.
 # That is judged over its last few utterances: one milder sentence must not start a baseline that
 # makes the rest seem calm too.
@@ -42,6 +43,12 @@ class Baseline:
         if weights.sum() < FULL and (weight := length * self._calmness(cool, refined[0])) > 0.1:
             self._calm = [*self._calm[1 - MOST_REMEMBERED :], (inputs[0], identity[0], weight)]
         return refined
+
+    def knows(self, features: Floats) -> bool:
+        """Whether an utterance could be in a voice that it has heard."""
+        identity = self._voices.identify(features)[0]
+        heard = [recent[0] for recent in self._recent] + [calm[1] for calm in self._calm]
+        return not heard or bool(max(other @ identity for other in heard) > SAME_CALLER)
 
     def _recall(self, identity: Floats, anger: Floats) -> tuple[Floats, Floats]:
         """The calm utterances, and how much each counts for this voice."""

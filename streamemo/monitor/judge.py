@@ -16,24 +16,29 @@ DECIMALS = 4
 
 class Judge:
     def __init__(self, model: Model, alert: AlertRule) -> None:
-        self._model = model
+        self._model, self._alert = model, alert
         self._watch = AlertWatch(alert, model.emotions)
+        self._doubts_caller = False
         self.reset_baseline()
 
     def reset_baseline(self) -> None:
         voices = self._model.voices
         self._baseline = voices and Baseline(self._model, voices)
 
-    def resume(self, earlier: "Judge", elapsed_s: float) -> None:
+    def resume(self, earlier: "Judge", elapsed_s: float, is_certain: bool) -> None:
         """Go on from the judge of a stream that began `elapsed_s` before this one."""
         self._baseline = copy.copy(earlier._baseline)  # it replaces its lists, and never edits them
         self._watch.resume(earlier._watch, elapsed_s)
+        self._doubts_caller = not is_certain
 
     def __call__(self, segment: Segment, loss: float = 0.0) -> list[Utterance | Alert]:
         """Nothing if it is not speech; otherwise its utterance, and any alert that it raises."""
         model, baseline, features = self._model, self._baseline, segment.features[None]
         if not model.is_speech(features)[0]:
             return []
+        if self._doubts_caller and baseline and not baseline.knows(features):
+            self._watch = AlertWatch(self._alert, model.emotions)  # baselines go by voice anyway
+        self._doubts_caller = False
         start_s, end_s = round(segment.start_s, 3), round(segment.end_s, 3)
         inputs = model.classifier.projection(features)
         evidence = model.classifier.tree.probabilities(inputs)

@@ -54,9 +54,12 @@ class Monitor:
     def loudest_db(self) -> float:
         return self._frontend.segmenter.loudest_db
 
-    def resume(self, earlier: "Monitor", pause_s: float) -> None:
-        """Before any audio: take up the baseline and alert of a caller last heard `pause_s` ago."""
-        self._judge.resume(earlier._judge, earlier.position_s + pause_s)
+    def resume(self, earlier: "Monitor", pause_s: float, is_certain: bool = True) -> None:
+        """Before any audio: take up the baseline and alert of a caller last heard `pause_s` ago.
+
+        Unless it `is_certain` to be the same caller, another voice starts the alert afresh.
+        """
+        self._judge.resume(earlier._judge, earlier.position_s + pause_s, is_certain)
 
     def feed(self, samples: ArrayLike) -> list[Event]:
         """One channel: floats with full scale at 1, or an array of signed integers."""

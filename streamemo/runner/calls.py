@@ -2,11 +2,13 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from itertools import islice
 
 from streamemo.runner.lane import Lane
 from streamemo.sources.frames import Admission, Open, Source
 from streamemo.sources.tracks import LIVE_PATIENCE_S
 
+MOST_SIDES = 64  # of one call that are compared; a sender may give all its calls one id
 MOST_RESUMABLE = 2000  # each keeps a baseline in a worker
 
 
@@ -23,10 +25,13 @@ class Route:
     lane: Lane
     admission: Admission = Admission.ANALYSED
     resumable_s: float = 0.0
+    has_heard_side: bool = False  # whether its call has had a side that is not left out
 
 
 def call_and_leg(source: Source, opened: Open) -> tuple[Hashable | None, Hashable]:
     scope = None if source.live else id(source)
+    if opened.connection:
+        return None, (scope, opened.connection)
     call = (scope, opened.call) if opened.call else None
     return call, (call, opened.role) if call and opened.role else (scope, opened.name)
 
@@ -38,8 +43,8 @@ class CallDirectory:
         self._latest: dict[Hashable, Route] = {}  # by leg
 
     def sides(self, call: Hashable | None) -> list[Route]:
-        """The call's open streams."""
-        return list(self._sides.get(call, {}).values())
+        """The call's streams that are open or may be resumed."""
+        return list(islice(reversed(self._sides.get(call, {}).values()), MOST_SIDES))
 
     def earlier(self, leg: Hashable, now_s: float) -> Route | None:
         """One that is still open counts if it has fallen silent, as a broken connection does."""
@@ -51,21 +56,22 @@ class CallDirectory:
         return route if route.source.live and now_s - route.heard_s > LIVE_PATIENCE_S else None
 
     def add(self, route: Route, earlier: Route | None) -> None:
-        if earlier:
-            self.resumable.pop(earlier.stream, None)
+        if earlier and earlier.stream in self.resumable:
+            self.close(earlier, 0.0)
         self._latest[route.leg] = route
         if route.call:
             self._sides.setdefault(route.call, {})[route.stream] = route
 
     def close(self, route: Route, resumable_s: float) -> None:
+        self.resumable.pop(route.stream, None)
+        is_latest = self._latest.get(route.leg) is route
+        if is_latest and resumable_s:
+            route.resumable_s, self.resumable[route.stream] = resumable_s, route
+            return
+        if is_latest:
+            del self._latest[route.leg]
         if (sides := self._sides.get(route.call)) and sides.pop(route.stream, None) and not sides:
             del self._sides[route.call]
-        self.resumable.pop(route.stream, None)
-        if self._latest.get(route.leg) is route:
-            if resumable_s:
-                route.resumable_s, self.resumable[route.stream] = resumable_s, route
-            else:
-                del self._latest[route.leg]
 
     def expire(self, now_s: float) -> list[Route]:
         """Forget, and return, those that will not be resumed. `now_s` is the live clock."""

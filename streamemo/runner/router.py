@@ -24,6 +24,7 @@ from streamemo.sources.tracks import ROLES_UNKNOWN
 
 MOST_NOTES, NOTE_PERIOD_S = 20, 60.0  # of one kind, so that a flood of packets cannot fill the log
 EXPIRE_S = 1.0
+NO_SIDE = "the roles leave this stream out, and no other side of its call was analysed"
 _MAY_BE_AGENT = {AGENT: Admission.AGENT, UNNAMED: Admission.UNNAMED, UNKNOWN: Admission.UNKNOWN}
 
 
@@ -117,10 +118,14 @@ class Router:
         self._enter(route)
         opened.admission = route.admission
         self._batches[lane].append(opened)
-        self._compare_sides(route, sides, is_new=earlier is None)
+        self._compare_sides(route, sides, is_new=earlier is None or earlier.stream in self._routes)
 
     def _compare_sides(self, route: Route, others: list[Route], is_new: bool) -> None:
         """The sides of one call may arrive on different connections, in any order."""
+        if any(side.role not in (AGENT, UNNAMED) for side in (route, *others)):
+            for side in (route, *others):
+                side.has_heard_side = True
+        others = [other for other in others if other.stream in self._routes]
         if route.role is not None:
             for other in [other for other in others if other.role is None]:
                 other.role = UNNAMED
@@ -133,6 +138,8 @@ class Router:
 
     def _close(self, closing: Close, route: Route | None) -> None:
         if route:
+            if route.admission is Admission.UNNAMED and not route.has_heard_side:
+                self._note(route.source, Note(route.stream, "unknown_role", NO_SIDE), route)
             del self._routes[closing.stream]
             route.lane.n_streams -= 1
             self._leave(route)

@@ -82,9 +82,10 @@ class Stream:
         self._set_format(opened.format)
         self._due_s = 0.0
         self._continues: str | None = None
+        self._was_held = False  # whether it ended only for want of audio
         self._offset_s = 0.0  # how far into its call it began
         if earlier:
-            self.monitor.resume(earlier.monitor, opened.pause_s)
+            self.monitor.resume(earlier.monitor, opened.pause_s, earlier._was_held)
             self._continues = earlier.opened.name
             self._offset_s = earlier._offset_s + earlier.monitor.position_s + opened.pause_s
 
@@ -192,7 +193,7 @@ class Stream:
         return [start, self.notice(*_NOTICES[admission])] if is_unexpected else [start]
 
     def _close(self, reason: str) -> list[Event]:
-        self.closed, monitor = True, self.monitor
+        self.closed, self._was_held, monitor = True, reason == "idle", self.monitor
         events = monitor.close(reason)
         was_silent = monitor.loudest_db < SILENT_DB and not monitor.unanalysed_s
         if self.opened.role == CALLER and was_silent and monitor.position_s > SILENT_S:

@@ -33,6 +33,7 @@ class Open(_Frame):
     # How overdue audio may be before the open utterance is closed. None waits for ever.
     patience_s: float | None = None
     clock_s: float | None = None  # when its audio began, if the source keeps its own time
+    connection: str | None = None  # tells its caller from others, if calls share its `call`
     # The runner sets the rest. A live stream cannot be slowed down, so under load it may be shed.
     live: bool = False
     admission: Admission = Admission.ANALYSED

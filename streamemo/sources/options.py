@@ -27,8 +27,7 @@ class FeedOptions:
     codec: str | None = None
     sample_rate: int | None = None
     n_channels: int = 1
-    # If every source has this extension, the three above can only be meant for such files.
-    overridden_suffix: str | None = None
+    overridden_suffixes: frozenset[str] = frozenset()  # files that the three above are meant for
     roles: tuple[str, ...] = ()
     call: str | None = None
     realtime: bool = False
@@ -56,7 +55,7 @@ class FeedOptions:
 
     def named_format(self, suffix: str, named: Format) -> tuple[Format, int]:
         """The format and channels of a file whose extension names them."""
-        if suffix != self.overridden_suffix:
+        if suffix not in self.overridden_suffixes:
             return named, 1
         codec = self.codec or named.codec
         n_channels = self.n_channels if codec in RAW_CODECS else 1

@@ -35,6 +35,7 @@ class Tracks:
         roles: Sequence[str] = (),
         patience_s: float | None = None,
         clock_s: float | None = None,
+        connection: str | None = None,
     ) -> None:
         check_channels(n_channels)
         if n_channels == 1 and len(set(roles)) > 1:
@@ -49,7 +50,10 @@ class Tracks:
             role = roles[index] if index < len(roles) else UNNAMED if roles else None
             is_unique = role and roles.count(role) == 1
             label = name if n_channels == 1 else f"{name}:{role if is_unique else index + 1}"
-            out.append(Open(stream, label, source, audio_format, call, role, patience_s, clock_s))
+            own = connection and f"{connection}:{index}"
+            out.append(
+                Open(stream, label, source, audio_format, call, role, patience_s, clock_s, own)
+            )
 
     def audio(self, data: bytes) -> None:
         """Take bytes cut anywhere; a partial sample waits for the rest."""

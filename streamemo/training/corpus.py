@@ -11,16 +11,12 @@ from pathlib import Path
 from streamemo.errors import CorpusError
 from streamemo.events import EMOTIONS
 from streamemo.labels import canonical_label
-from streamemo.sources.recordings.reader import RAW_SUFFIXES
+from streamemo.sources.recordings.reader import AUDIO_SUFFIXES
 from streamemo.training.clips import Clip
 from streamemo.training.manifest import read_manifest
 
 MANIFEST = "manifest.csv"
 FINGERPRINT_BYTES = 6
-_SUFFIXES = (
-    "aac aif aifc aiff amr au awb caf flac m4a mka mp3 mp4 oga ogg opus sph spx w64 wav webm wma"
-)
-AUDIO_SUFFIXES = {*RAW_SUFFIXES, *(f".{suffix}" for suffix in _SUFFIXES.split())}
 _EMODB = {"W": "ang", "L": "bor", "E": "dis", "A": "fea", "F": "hap", "T": "sad", "N": "neu"}
 _RAVDESS = {
     "1": "neutral",

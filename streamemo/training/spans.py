@@ -6,11 +6,36 @@ from dataclasses import dataclass
 
 # Where a manifest has several of a kind, the first here wins.
 _EDGES = {
-    "start": ("start", "begin", "beginning", "onset", "tmin", "from", "in", "offset"),
-    "end": ("end", "stop", "finish", "tmax", "until", "to", "out", "offset"),
-    "duration": ("duration", "dur", "length"),
+    "start": (
+        "start",
+        "begin",
+        "beginning",
+        "beg",
+        "onset",
+        "tmin",
+        "xmin",
+        "t0",
+        "from",
+        "in",
+        "offset",
+    ),
+    "end": (
+        "end",
+        "stop",
+        "finish",
+        "fin",
+        "tmax",
+        "xmax",
+        "t1",
+        "until",
+        "till",
+        "to",
+        "out",
+        "offset",
+    ),
+    "duration": ("duration", "dur", "length", "len"),
 }
-_ALSO_PHONE_NUMBERS = ("from", "to", "in", "out")
+_PHONE_PAIRS = (("from", "to"), ("in", "out"))  # a phone system's export has these too
 _UNIT_S = {"ms|msecs?|millis|milliseconds?": 0.001, "mins?|minutes?": 60.0}
 _UNIT_S["|s|secs?|seconds?|h*mmss"] = 1.0
 _FILLER = "(?:time|timestamp|segment|seg|clip|utterance|utt|span|offset|position|at|in|t)*"
@@ -23,6 +48,7 @@ Table = dict[str, list[str]]  # each column's cells by its heading; a blank cell
 
 @dataclass(frozen=True)
 class _Column:
+    heading: str
     cells: list[str]
     unit_s: float
 
@@ -36,6 +62,9 @@ class Spans:
 
     def __init__(self, table: Table, paths: list[str]) -> None:
         unused = dict(table)
+        for pair in _PHONE_PAIRS:
+            if not all(any(map(_could_be_seconds, table.get(name, ["0"]))) for name in pair):
+                unused = {name: cells for name, cells in unused.items() if name not in pair}
         self._start = _take(unused, "start")
         self._end = _take(unused, "end")
         self._duration = _take(unused, "duration") if self._start and not self._end else None
@@ -45,10 +74,15 @@ class Spans:
             name: values for name, cells in unused.items() if missing and (values := _times(cells))
         }
         unclear = [name for name in times for edge in missing if re.search(_HINTS[edge], name)]
-        if len(missing) == 2 and len(set(paths)) < len(paths):  # rows share recordings
-            for first, second in itertools.pairwise(times):
-                if all(a < b for a, b in zip(times[first], times[second], strict=False)):
-                    unclear += [first, second]
+        if self._start and missing:  # the numbers beside a start are likely its end
+            unclear += [
+                b for a, b in itertools.pairwise(table) if a == self._start.heading and b in times
+            ]
+        elif len(missing) == 2:
+            pairs = itertools.pairwise(times)
+            unclear += [
+                name for a, b in pairs if _are_spans(times[a], times[b], paths) for name in (a, b)
+            ]
         if unclear:
             raise ValueError(
                 f"`{'` and `'.join(dict.fromkeys(unclear))}` may say where clips lie in their "
@@ -77,10 +111,15 @@ def _names(heading: str, word: str, unit: str) -> bool:
 def _take(table: Table, edge: str) -> _Column | None:
     for word, (unit, unit_s), heading in itertools.product(_EDGES[edge], _UNIT_S.items(), table):
         if _names(heading, word, unit):
-            typed = [cell for cell in table[heading] if cell]
-            if heading not in _ALSO_PHONE_NUMBERS or any(map(_could_be_seconds, typed)):
-                return _Column(table.pop(heading), unit_s)
+            return _Column(heading, table.pop(heading), unit_s)
     return None
+
+
+def _are_spans(starts: list[float], ends: list[float], paths: list[str]) -> bool:
+    """Whether each pair rises, and both differ between the rows of some one recording."""
+    n_paths = len(set(paths))
+    both_differ = all(len(set(zip(paths, x, strict=False))) > n_paths for x in (starts, ends))
+    return both_differ and all(start < end for start, end in zip(starts, ends, strict=False))
 
 
 def _could_be_seconds(cell: str) -> bool:

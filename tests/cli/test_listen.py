@@ -97,6 +97,9 @@ def test_format_is_only_for_files_that_do_not_state_theirs(call, speech, tmp_pat
     assert [end["duration"] for end in ends] == pytest.approx([len(speech) / RATE] * 5, abs=0.3)
     alone = listen(tmp_path / "b.sln", "--format", "s16le", "--rate", 16000)
     assert alone[0]["sample_rate"] == 16000
+    stereo = listen(tmp_path / "b.sln", call, "--format", "s16le", "--channels", 2)
+    assert stereo[0]["source"].endswith("b.sln")
+    assert of_type(stereo, "stream_end")[0]["duration"] == len(speech) / RATE / 2
 
 
 def test_audio_piped_before_something_unreadable_is_kept(call):

@@ -4,7 +4,11 @@ import json
 import re
 import time
 
+import numpy as np
 import pytest
+import soundfile
+import soxr
+from websockets.sync.client import connect
 
 from tests.helpers import (
     RATE,
@@ -29,7 +33,7 @@ def assert_is_one_call(server, speech, tmp_path):
     events = server.stop()
     first, second = of_type(events, "stream_start")
     after = [u for u in of_type(events, "utterance") if u["stream"] == second["stream"]]
-    assert (second["continues"], second["offset"] > CUT / RATE) == (first["stream"], True)
+    assert (second["continues"], second["offset"] >= CUT / RATE) == (first["stream"], True)
     assert after[0]["baseline_progress"] > 0
     assert len(of_type(events, "alert")) == 1
     (tmp_path / "log").write_text("".join(json.dumps(event) + "\n" for event in events))
@@ -85,3 +89,38 @@ def test_a_call_that_reuses_the_id_of_one_that_hung_up_starts_afresh(
     utterances = heard(monitor.events)
     assert utterances == utterances[: len(utterances) // 2] * 2
     assert not any("continues" in event for event in monitor.events)
+
+
+def test_calls_that_have_only_the_name_of_asterisks_settings_are_separate(
+    listener, default, speech
+):
+    monitor = listener("ws://:0", "--model", "default", "--workers", 0)
+    for n_calls in (1, 2):
+        with connect(f"ws://127.0.0.1:{monitor.port}", proxy=None) as client:
+            client.send("MEDIA_START connection_id:monitor format:ulaw")
+            client.send(raw(speech, "ULAW"))
+        monitor.wait_for("stream_end", n_calls)
+    assert len(of_type(monitor.events, "alert")) == 2
+    assert not any("continues" in event for event in monitor.events)
+
+
+def test_one_callers_alert_does_not_hide_that_of_another_voice_under_the_same_id(
+    listener, default, speech, data
+):
+    clips = [soundfile.read(path)[0] for path in sorted((data / "emodb/audio").glob("03*W?.flac"))]
+    other = soxr.resample(np.concatenate([np.pad(clip, 8000) for clip in clips[:6]]), 16000, RATE)
+    monitor = listener("audiosocket://:0", "--model", "default", "--workers", 0)
+    for n_calls, samples in enumerate((speech[: 25 * RATE], other), 1):
+        with dial(monitor.port, 1) as connection:
+            say(connection, samples)
+        monitor.wait_for("stream_end", n_calls, alerts=1)
+
+
+def test_a_role_named_before_a_hold_still_leaves_out_a_leg_with_none(listener, speech):
+    monitor = listener("audiosocket://:0?role=caller", "audiosocket://:0", "--idle-timeout", 0.5)
+    with dial(monitor.port, 1) as caller:
+        say(caller, speech[:800])
+        monitor.wait_for("stream_end", reason="idle")
+        with dial(monitor.ports[1], 1) as other:
+            say(other, speech[:800])
+        assert monitor.wait_for("stream_start", 2)[1]["analysed"] is False

@@ -160,6 +160,10 @@ SIGNALLING = {
         back(ANSWER),
         there(sip("ACK sip:b SIP/2.0", sdp(CALLER), to="b"), 1.2),
     ],
+    "an offer of two lines": [
+        there(sip(INVITE, sdp((CALLER[0], 4008), CALLER))),
+        back(sip(OK, sdp((AGENT[0], 0), AGENT))),
+    ],
     "H.248": [*SET_UP, (1.5, H248)],
     "NAT on both sides": [there(BEHIND_NAT[0]), back(BEHIND_NAT[1])],
     "NAT, through a proxy": [
@@ -201,7 +205,13 @@ def test_where_a_capture_cannot_tell_it_says_so(classic, speech, tmp_path, signa
 
 @pytest.mark.parametrize(
     ("labels", "roles"),
-    [("12", ["caller", "agent"]), ("21", ["agent", "caller"]), ("", [None] * 2)],
+    [
+        ("12", ["caller", "agent"]),
+        ("21", ["agent", "caller"]),
+        ("", [None] * 2),
+        (["caller", "callee"], ["caller", "agent"]),
+        (["customer", "agent"], [None] * 2),
+    ],
 )
 def test_siprec_goes_by_label(classic, speech, tmp_path, labels, roles):
     ours, theirs = [CALLER, (CALLER[0], 4002)], [AGENT, (AGENT[0], 5002)]

@@ -49,6 +49,8 @@ ENCODINGS = {
     "a.wma": "",
     "a.aiff": "",
     "a.au": "",
+    "a.caf": "",
+    "a.w64": "",
 }
 HEADERLESS = {
     "a.ulaw": "-f mulaw",
@@ -147,6 +149,16 @@ def test_a_pipe_gives_what_the_file_does(encoded, read, name):
     assert heard(listen(stdin=encoded(name))) == heard(read(name, encoded(name))) != []
 
 
+def test_parts_of_different_kinds(encoded, read):
+    untagged = encoded("vbr.mp3")[encoded("vbr.mp3").index(b"\xff") :]
+    events = read("a", encoded("a.flac") + encoded("a.ogg") + encoded("a.wav") + untagged)
+    assert (duration_s(events), kinds(events)) == (pytest.approx(4 * LENGTH_S, abs=0.5), [])
+
+
+def test_an_aiff_that_goes_on_past_its_header_says_so(encoded, read):
+    assert kinds(read("a.aiff", encoded("a.aiff") + b"\1" * 50_000)) == ["truncated"]
+
+
 def test_files_in_a_row_on_a_pipe_are_streams_in_a_row(encoded):
     ends = of_type(listen(stdin=encoded("a.wav") * 2), "stream_end")
     assert [(end["stream"], end["duration"]) for end in ends] == [("stdin", 12), ("stdin#2", 12)]
@@ -202,6 +214,7 @@ def stereo(tmp_path, name, *channels):
     [
         ("caller", [("caller", True), (None, False)], []),
         (["agent", "caller"], [("agent", False), ("caller", True)], []),
+        ("agent", [("agent", False), (None, False)], ["unknown_role"]),
         ((), [(None, True), (None, True)], ["roles_unknown"]),
     ],
 )
@@ -221,6 +234,21 @@ def test_one_mix_is_mixed_however_many_channels_hold_it(
 ):
     path = stereo(tmp_path, name, *(gain * sides.mean(0) for gain in gains))
     assert roles_of(analyse(classic, path, roles=roles)) == [("mixed", True)]
+
+
+def test_a_copy_may_be_late_and_quieter_and_have_a_recorders_beep(classic, sides, tmp_path):
+    mix = sides.mean(0)
+    beeps = 0.2 * np.sin(np.arange(len(mix))) * (np.arange(len(mix)) % (5 * RATE) < RATE // 4)
+    path = stereo(tmp_path, "a.wav", mix, 0.4 * np.roll(mix, 1) + beeps)
+    assert roles_of(analyse(classic, path, roles="caller,agent")) == [("mixed", True)]
+
+
+def test_sides_that_leak_into_each_other_stay_apart(classic, sides, tmp_path):
+    path = stereo(tmp_path, "a.wav", *(sides + 0.15 * sides[::-1]))
+    assert roles_of(analyse(classic, path, roles="caller,agent")) == [
+        ("caller", True),
+        ("agent", False),
+    ]
 
 
 def test_two_sides_that_begin_with_the_same_announcement_stay_apart(classic, sides, tmp_path):

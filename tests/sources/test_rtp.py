@@ -18,10 +18,13 @@ PACKETS = rtp_stream(AUDIO)
 SENDER = ("127.0.0.1", 5000)
 
 
-def receive(packets, *mappings, roles=(), call=None):
+def receive(packets, *mappings, roles=(), call=None, idle_s=30):
     """One packet every 20 ms. A number among them is a wait."""
     media = Media(STATIC_PAYLOADS | dict(map(parse_mapping, mappings)), call, roles)
-    receiver, now_s = Receiver("rtp", FeedOptions(), lambda *_: media, expects_rtp=True), 0.0
+    receiver, now_s = (
+        Receiver("rtp", FeedOptions(idle_s=idle_s), lambda *_: media, expects_rtp=True),
+        0.0,
+    )
     for packet in packets:
         now_s += 0.02 if isinstance(packet, bytes) else packet
         if isinstance(packet, bytes):
@@ -90,8 +93,15 @@ def test_renumbering_is_not_loss(sequence, timestamp):
 
 @pytest.mark.parametrize("n_lost", [1250, 4000])
 def test_a_long_loss_is_still_loss(n_lost):
-    frames = receive([*PACKETS, 29, *rtp_stream(AUDIO, 40 + n_lost, 6400 + 160 * n_lost)])
+    frames = receive(
+        [*PACKETS, n_lost / 50, *rtp_stream(AUDIO, 40 + n_lost, 6400 + 160 * n_lost)], idle_s=99
+    )
     assert gaps_of(frames) == [(n_lost / 50, True, n_lost)]
+
+
+def test_a_jump_of_both_counters_in_no_time_is_not_loss():
+    frames = receive(PACKETS + rtp_stream(AUDIO, 1290, 160 * 1290))
+    assert (audio_of(frames), gaps_of(frames)) == (AUDIO * 2, [])
 
 
 def test_a_named_call_keeps_its_stream_across_a_new_ssrc_unless_both_are_sending():

@@ -106,6 +106,13 @@ def test_audiosocket_finds_what_its_pcm_really_is(speech, codec, subtype, n_samp
     assert codecs == [codec]
 
 
+@pytest.mark.parametrize("gain", [8, 30, 100])
+def test_a_caller_who_clips_is_still_pcm(speech, gain):
+    data = b"".join(audiosocket(0x10, raw(piece * gain)) for piece in pieces(speech[100000:], 160))
+    frames = feed(AudioSocketSession, data)[0]
+    assert [f.format.codec for f in frames if isinstance(f, Open | Reformat)] == ["s16le"]
+
+
 @given(st.integers(0, 2**32), st.floats(0.001, 4), st.sampled_from([80, 160, 320]))
 def test_no_noise_makes_pcm_pass_for_g711(seed, level, n_samples):
     noise = np.random.default_rng(seed).normal(0, level if n_samples > 80 else level / 20, 8000)
@@ -255,7 +262,7 @@ def test_audio_of_unknown_format_is_not_guessed_and_the_call_stays_up(greeting):
 
 def test_freeswitch_metadata_does_not_override_the_url():
     frames, _, _ = websocket(
-        {"uuid": "f", "sampleRate": 8000}, b"abcd", path="/?rate=8000&channels=2"
+        {"uuid": "f", "sampleRate": 8000, "start": "10:00"}, b"abcd", path="/?rate=8000&channels=2"
     )
     assert opened(frames) == [("f", None, "s16le", 8000)] * 2
 

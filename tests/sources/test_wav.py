@@ -118,3 +118,10 @@ def test_any_damage_is_read_or_refused_the_same_however_it_is_cut(at, junk, size
             results[-1] = len(audio_of(read(*chunks)))
     assert results[0] == results[1]
     assert at < 44 or results[0] == 2002
+
+
+def test_big_endian():
+    soundfile.write(buffer := io.BytesIO(), STEREO, 8000, "PCM_16", "BIG", "WAV")
+    np.testing.assert_array_equal(
+        read(buffer.getvalue())[0].samples(), read(wav(STEREO))[0].samples()
+    )

@@ -35,6 +35,7 @@ def touch(folder, *names):
         ("Café’s clips\n" + CLEAN).encode("cp1252"),
         CLEAN.replace("start,end", "start_sec,end_sec"),
         CLEAN.replace("start,end", "From,To"),
+        CLEAN.replace("start,end", "t0,t1"),
         CLEAN.replace("start,end", "onset,offset"),
         CLEAN.replace("start,end", "segmentStartTime,Stop (mm:ss)"),
         CLEAN.replace("start,end", "begin_ms,end_ms").replace("1.5,62", "1500,62000"),
@@ -58,6 +59,7 @@ def test_a_manifest_as_people_save_it(tmp_path, text):
         ("a.wav,anger\n", "no header"),
         (CLEAN.encode() + b"\x81\x8d\xff", "UTF-8"),
         (CLEAN.replace("start,end", "start_frame,end_frame"), "`start frame` and `end frame`"),
+        (CLEAN.replace("end", "secs"), "`secs`"),
         (CLEAN.replace("end", "end_sample"), "`end sample`"),
         ("path,emotion,von,bis\na.wav,anger,1,2\na.wav,anger,5,8", "`von` and `bis`"),
         (CLEAN.replace("end", "start"), "two columns"),
@@ -103,5 +105,6 @@ def test_names_survive_each_encoding_that_excel_writes(tmp_path, encoding, name)
 
 
 def test_phone_numbers_and_a_recordings_length_are_not_a_span(tmp_path):
-    text = "path,emotion,from,to,duration,gender\na.wav,anger,+15550100,5550199,61,1"
+    text = "path,emotion,from,to,duration,rater,age\n"
+    text += "a.wav,anger,+15550100,201,61,1,30\na.wav,anger,+15550100,201,61,2,30"
     assert [(clip.start_s, clip.end_s) for clip in manifest(tmp_path, text)] == [(0, None)]

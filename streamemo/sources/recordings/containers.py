@@ -1,7 +1,7 @@
 """The kinds of file that state their own format: how each begins, and how a whole one ends."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from streamemo.sources.recordings.bytestream import Signature
@@ -37,8 +37,9 @@ def _matroska_ends_whole(tail: bytes) -> bool:
     return at <= len(tail)
 
 
+PROBE_BYTES = 1 << 15  # enough to tell bare frames from raw audio
 ID3 = Signature(b"ID3", rb"[\2-\4]\0.[\0-\x7f]{4}")
-WAV = Container("wav", (Signature(b"RIFF", b"....WAVE"), Signature(b"RF64", b"....WAVE")))
+WAV = Container("wav", (Signature(b"RIF", b"[FX]....WAVE"), Signature(b"RF64", b"....WAVE")))
 MP3, AAC = Container("mp3", (ID3,)), Container("aac", (ID3,))  # bare frames, perhaps after a tag
 _CONTAINERS = (
     WAV,
@@ -58,12 +59,19 @@ _CONTAINERS = (
     Container("caf", (Signature(b"caff\0\1\0\0"),), needs_seeking=True),
     Container("nistsphere", (Signature(b"NIST_1A\n"),)),
     Container("w64", (Signature(b"riff\x2e\x91\xcf\x11"),), needs_seeking=True),
-    Container("wav", (Signature(b"RIFX", b"....WAVE"),), needs_seeking=True),
 )
 
 
 def identify(head: bytes) -> Container | None:
     return next((c for c in _CONTAINERS if any(s.pattern.match(head) for s in c.signatures)), None)
+
+
+def ends_of(container: Container) -> Sequence[Signature]:
+    """What ends a part. Some kinds may hold other files, as Ogg holds FLAC."""
+    if container.demuxer not in ("flac", "ogg", "mp3", "aac", "amr"):
+        return container.signatures
+    others = [c for c in _CONTAINERS if (container.demuxer, c.demuxer) != ("ogg", "flac")]
+    return [signature for other in others for signature in other.signatures]
 
 
 def frames_in(head: bytes, name: str = "") -> Container:

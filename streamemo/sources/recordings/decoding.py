@@ -17,6 +17,7 @@ SLACK_S = 0.5  # codecs pad and trim, so stated times are only this exact
 LONGEST_HOLE_S = 86_400
 UNREAD_BYTES = 4096  # tags and padding may be left after the audio
 FEWEST_FRAMES = 8
+MOST_ERRORS = 1000
 _CODECS = {"u8": "u8", "s16": "s16le", "s32": "s32le", "flt": "f32le", "dbl": "f64le"}
 _TAGS = (b"TAG", b"ID3", b"APETAGEX", b"LYRICS")
 # An MP3 frame's kbit/s by the index in its header, for MPEG-2 and for MPEG-1.
@@ -45,7 +46,10 @@ def decode(part: Part, container: Container, stream: ByteStream) -> Iterator[Pie
             if hint and not decoder.position_s:
                 raise unreadable
             yield piece
-        if part.drain() > UNREAD_BYTES:
+        n_unread = part.drain()
+        if container.demuxer == "aiff":  # FFmpeg stops where its header says that it ends
+            n_unread = stream.position - start - 8 - int.from_bytes(head[4:8])
+        if n_unread > UNREAD_BYTES:
             yield DAMAGED
         elif container is not WAV and not (
             decoder.ended_whole(head) and container.ends_whole(part.tail)
@@ -92,37 +96,46 @@ class _Decoder:
         self._due_s: float | None = None  # the time that the next frame should state
         self._last: Any = None
         self._n_packets = 0
+        self._has_failed = False  # on the last packet: that is damage if another follows, or a cut
 
     def run(self) -> Iterator[Piece]:
-        failed = False  # whether that is damage or the cut at the end shows only afterwards
-        try:
-            for packet in self._opened.demux(self._track):
-                if packet.size:
-                    if failed or self._skipped_bytes(packet):
-                        yield from self._flush(then=DAMAGED)
-                    self._last, self._n_packets = packet, self._n_packets + 1
-                frames = _try_decoding(packet)
-                if packet.size:
-                    failed = frames is None and _is_audio(bytes(packet))
-                    packet.is_corrupt |= failed
-                for frame in frames or ():
-                    yield from self._take(frame)
-        except av.FFmpegError:
-            yield from self._flush(then=DAMAGED)
+        for packet in self._packets():
+            if packet is None:
+                yield from self._flush(then=DAMAGED)
+                continue
+            frames = _try_decoding(packet)
+            if packet.size:
+                if self._has_failed or self._skipped_bytes(packet):
+                    yield from self._flush(then=DAMAGED)
+                self._last, self._n_packets = packet, self._n_packets + 1
+                self._has_failed = frames is None and _is_audio(bytes(packet))
+            for frame in frames or ():
+                yield from self._take(frame)
         if self._n_packets > 1 and not self._layout:
             raise SourceError("its audio cannot be decoded: convert it to PCM")
         yield from self._flush()
 
     def ended_whole(self, head: bytes) -> bool:
-        opened, track, last = self._opened, self._track, self._last
-        if last is not None and last.is_corrupt:
+        opened, track = self._opened, self._track
+        if self._has_failed:
             return False
+        if opened.format.name in ("caf", "w64") and b"data" + b"\xff" * 8 not in head:
+            return not (self._last and self._last.is_corrupt)  # a short read, within a stated size
         if opened.format.name == "mp3":
             return self._mp3_ended_whole(head)
         stated_s = track.duration and track.duration * track.time_base
         if not stated_s and opened.duration and len(opened.streams) == 1:
             stated_s = opened.duration / av.time_base
         return not stated_s or stated_s < max(self.position_s, self._due_s or 0) + SLACK_S
+
+    def _packets(self) -> Iterator[Any]:
+        """None stands for an error, after which a demuxer can often find its place again."""
+        for _ in range(MOST_ERRORS):
+            try:
+                yield from self._opened.demux(self._track)
+                return
+            except av.FFmpegError:
+                yield None
 
     def _mp3_ended_whole(self, head: bytes) -> bool:
         """It has the frames that any Xing header counts, and the last is as long as it says."""

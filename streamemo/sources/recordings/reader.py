@@ -1,6 +1,6 @@
 """Read a recording of any kind, whole, from a file or a pipe."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 
 from streamemo.audio.codecs import make_decoder
@@ -8,7 +8,15 @@ from streamemo.audio.formats import SAMPLE_BYTES, Format
 from streamemo.errors import SourceError
 from streamemo.sources.options import FeedOptions
 from streamemo.sources.recordings.bytestream import SIGNATURE_BYTES, ByteStream, Part
-from streamemo.sources.recordings.containers import ID3, WAV, Container, frames_in, identify
+from streamemo.sources.recordings.containers import (
+    ID3,
+    PROBE_BYTES,
+    WAV,
+    Container,
+    ends_of,
+    frames_in,
+    identify,
+)
 from streamemo.sources.recordings.pieces import CUT_OFF, DAMAGED, Block, NextPart, Piece
 from streamemo.sources.recordings.wav import read_raw, read_wav
 
@@ -22,13 +30,31 @@ RAW_SUFFIXES = {
     ".g722": Format("g722", 16000),
     **{f".{codec}": Format(codec, 8000) for codec in ("g729", "gsm", "vox")},
 }
+_HEADED = (
+    "aac aif aifc aiff amr au awb caf flac m4a mka mp3 mp4 oga ogg opus sph spx w64 wav webm wma"
+)
+AUDIO_SUFFIXES = {*RAW_SUFFIXES, *(f".{suffix}" for suffix in _HEADED.split())}
 HEAD_BYTES = 256  # a file's own header may repeat its signature, but no file is shorter
-PROBE_BYTES = 1 << 15
 
 
-def raw_suffix(name: str) -> str | None:
-    suffix = PurePath(name.lower().removesuffix(".gz")).suffix
-    return suffix if suffix in RAW_SUFFIXES else None
+def overridden_suffixes(names: Sequence[str], options: FeedOptions) -> frozenset[str]:
+    """The extensions that `--format`, `--rate` and `--channels` must be meant to override, because
+    no other source of the run has a use for them."""
+    suffixes = set(map(_suffix, names))
+    if len(suffixes) == 1:
+        return frozenset(suffixes)
+    alike = {
+        s: named
+        for s, named in RAW_SUFFIXES.items()
+        if s in suffixes and named.codec == options.codec
+    }
+    rates = [named.sample_rate for named in alike.values()]
+    is_explained = options.n_channels == 1 and options.sample_rate in (None, *rates)
+    return frozenset(() if is_explained or suffixes - AUDIO_SUFFIXES else alike)
+
+
+def _suffix(name: str) -> str:
+    return PurePath(name.lower().removesuffix(".gz")).suffix
 
 
 def read_recording(stream: ByteStream, name: str, options: FeedOptions) -> Iterator[Piece]:
@@ -39,12 +65,12 @@ def read_recording(stream: ByteStream, name: str, options: FeedOptions) -> Itera
     head = stream.peek(SIGNATURE_BYTES)
     if not head:
         raise SourceError("the input is empty: no audio arrived")
-    container, suffix = identify(head), raw_suffix(name)
-    if not (container or suffix) and (stream.file or not options.codec):
+    container, suffix = identify(head), _suffix(name)
+    if not (container or suffix in RAW_SUFFIXES) and (stream.file or not options.codec):
         container = _find_frames(stream, name)
     if container:
         yield from _read_parts(stream, container)
-    elif suffix:
+    elif suffix in RAW_SUFFIXES:
         yield from _read_headerless(stream, *options.named_format(suffix, RAW_SUFFIXES[suffix]))
     else:
         yield from _read_headerless(stream, options.raw_format(), options.n_channels)
@@ -76,7 +102,9 @@ def _read_headerless(stream: ByteStream, audio_format: Format, n_channels: int) 
 def _read_parts(stream: ByteStream, container: Container) -> Iterator[Piece]:
     """Once one part has been read, a fault in another is only damage."""
     yield from _read_part(stream, container)
-    while following := identify(stream.peek(SIGNATURE_BYTES)):
+    while (head := stream.peek(SIGNATURE_BYTES)) and (
+        following := identify(head) or _find_frames(stream, "")
+    ):
         yield NextPart()
         try:
             yield from _read_part(stream, following)
@@ -98,4 +126,4 @@ def _read_part(stream: ByteStream, container: Container) -> Iterator[Piece]:
         from streamemo.sources.recordings.decoding import decode
 
         stream.skip(len(head))
-        yield from decode(Part(stream, container.signatures, head), container, stream)
+        yield from decode(Part(stream, ends_of(container), head), container, stream)

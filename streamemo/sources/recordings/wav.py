@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from streamemo.audio.formats import FRAME_SIZES, Format, check_channels
 from streamemo.errors import SourceError
 from streamemo.sources.recordings.bytestream import SIGNATURE_BYTES, ByteStream, Part, Signature
-from streamemo.sources.recordings.containers import WAV, identify
+from streamemo.sources.recordings.containers import PROBE_BYTES, WAV, frames_in, identify
 from streamemo.sources.recordings.pieces import CUT_OFF, Block, Piece
 
 # Writers that cannot seek back put 0 or a size this large; both mean "read to the end".
@@ -21,6 +21,12 @@ _CODECS = {
     **{(1, 8): "u8", (1, 16): "s16le", (1, 24): "s24le", (1, 32): "s32le"},
     **{(3, 32): "f32le", (3, 64): "f64le", (6, 8): "alaw", (7, 8): "mulaw"},
 }
+_BIG_ENDIAN: dict[str | None, str] = {
+    "s16le": "s16be",
+    "u8": "u8",
+    "alaw": "alaw",
+    "mulaw": "mulaw",
+}
 _SWAPPED_HALVES = bytes(byte >> 4 | byte << 4 & 0xF0 for byte in range(256))
 
 
@@ -28,11 +34,16 @@ def read_wav(stream: ByteStream) -> Iterator[Piece]:
     """Reads up to the stream's end, or to the next file that was joined to this one."""
     chunks = _Chunks(stream)
     description = chunks.description
-    tag, n_channels, sample_rate, _, _, bits = struct.unpack_from("<HHIIHH", description)
+    tag, n_channels, sample_rate, _, _, bits = struct.unpack_from(
+        f"{chunks.order}HHIIHH", description
+    )
     if tag == _EXTENSIBLE:
-        tag = int.from_bytes(description[24:26], "little")
+        tag = int.from_bytes(description[24:26], "big" if chunks.order == ">" else "little")
     audio = chunks.audio()
-    if codec := _CODECS.get((tag, bits)):
+    codec = _CODECS.get((tag, bits))
+    if chunks.order == ">" and not (codec := _BIG_ENDIAN.get(codec)):
+        raise SourceError("a big-endian WAV must be 8 or 16 bits: convert it with sox")
+    if codec:
         yield from read_raw(audio, Format(codec, sample_rate), n_channels)
     else:
         from streamemo.sources.recordings.decoding import decode
@@ -64,7 +75,8 @@ class _Chunks:
     def __init__(self, stream: ByteStream) -> None:
         self.description, self.is_cut_off = b"", False
         self._stream = stream
-        self._end = stream.position + 8 + int.from_bytes(stream.peek(8)[4:], "little")
+        self.order = ">" if stream.peek(4) == b"RIFX" else "<"
+        self._end = stream.position + 8 + self._number(stream.peek(8)[4:])
         stream.skip(12)
         long_size = 0
         while (chunk := self._next_header())[0] != b"data":
@@ -92,11 +104,16 @@ class _Chunks:
             if self._size and len(stream.peek(TRAILER_BYTES)) < TRAILER_BYTES:
                 stream.skip(TRAILER_BYTES)
                 return
+            if self._size and stream.file and _is_mp3_or_aac(stream.peek(PROBE_BYTES)):
+                return
             # The writer went on past the size that it stated.
             if not (data := (more := Part(stream, (*WAV.signatures, _LIST))).read()):
                 return
             yield data
             yield from iter(more.read, b"")
+
+    def _number(self, data: bytes) -> int:
+        return int.from_bytes(data, "big" if self.order == ">" else "little")
 
     def _next_header(self) -> tuple[bytes, int]:
         if self._stream.peek(1) == b"\0":  # pads a chunk of odd size; some writers leave it out
@@ -107,7 +124,7 @@ class _Chunks:
         if not _is_name(header[:4]):
             raise SourceError("the WAV header is damaged")
         self._stream.skip(8)
-        return header[:4], int.from_bytes(header[4:], "little")
+        return header[:4], self._number(header[4:])
 
     def _size_of_tag(self) -> int:
         """Of the chunk that comes next, or of its padding; 0 if it may be audio.
@@ -116,13 +133,19 @@ class _Chunks:
         """
         ahead = self._stream.peek(1 + SIGNATURE_BYTES)
         for pad in range(1 + ahead.startswith(b"\0")):
-            kind, size = ahead[pad : pad + 4], int.from_bytes(ahead[pad + 4 : pad + 8], "little")
+            kind, size = ahead[pad : pad + 4], self._number(ahead[pad + 4 : pad + 8])
             if identify(ahead[pad:]):
                 return pad
             fits = self._stream.position + pad + 8 + size <= self._end < UNKNOWN_SIZE
             if _is_name(kind) and size < 1 << 24 and (fits or kind in _TAG_CHUNKS):
                 return pad + 8 + size
         return 0
+
+
+def _is_mp3_or_aac(head: bytes) -> bool:
+    from streamemo.sources.recordings.decoding import holds_frames
+
+    return head.startswith(b"\xff") and holds_frames(head, frames_in(head))
 
 
 def _is_name(kind: bytes) -> bool:

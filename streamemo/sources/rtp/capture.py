@@ -56,7 +56,7 @@ class CaptureSource:
                 flush()
         if records.problem:
             problem = f"the capture {records.problem}; what can be read is analysed"
-            if not receiver.note_on_a_flow(TRUNCATED, problem):
+            if not receiver.note_on_each_call(TRUNCATED, problem):
                 note(TRUNCATED, problem)
         receiver.close("shutdown" if stop.is_set() else "end_of_input")
         flush()

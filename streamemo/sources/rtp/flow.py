@@ -22,6 +22,7 @@ ENCRYPTED_SCORE, HIGHEST_SCORE = 6, 30  # it is clear again when the score is ba
 # Lost packets take time. More missing numbers than the time could hold, and these few, are the
 # sender's renumbering.
 SPARE_PACKETS = 10
+LONGEST_UNSEEN_LOSS_S = 5.0  # beyond the time that passed here, since packets may come in bursts
 _DOUBTED = {number: STATIC_PAYLOADS[number] for number in (10, 11)}
 
 
@@ -41,6 +42,7 @@ class Flow:
         self.media = media
         self.tracks: Tracks | None = None
         self.last_heard_s, self.n_packets = 0.0, 0  # kept by the receiver
+        self.stalled_s = 0.0  # the receiver's own, in which packets may have been dropped
         self._opening = opening
         self._held: list[tuple[Packet, int]] = []  # while their format is measured
         self._measured: Payload | None = None
@@ -62,6 +64,7 @@ class Flow:
             if 0 < self._n_missing <= SPARE_PACKETS:
                 self.tracks.gap(0.0, lost=True, n_packets=self._n_missing)
             self.tracks.close(reason, resumable_s, self._last_arrived_s + self._last_duration_s)
+            self.tracks = None
 
     def settle(self) -> None:
         """Decide the format of any packets that are held, and pass them on."""
@@ -154,7 +157,10 @@ class Flow:
         n_ticks = distance(packet.timestamp, self._next_timestamp, 32)
         gap_s, waited_s = n_ticks / clock_hz, packet.arrived_s - self._last_arrived_s
         n_missing, self._n_missing = self._n_missing, 0
-        if gap_s > waited_s + LONGEST_JUMP_S or gap_s < -max(self._last_duration_s, 0.2):
+        longest_s = LONGEST_JUMP_S if n_missing <= SPARE_PACKETS else LONGEST_UNSEEN_LOSS_S
+        if gap_s > waited_s + self.stalled_s + longest_s or gap_s < -max(
+            self._last_duration_s, 0.2
+        ):
             gap_s = max(waited_s - self._last_duration_s, 0.0)
             n_missing *= n_missing <= SPARE_PACKETS
         elif abs(n_ticks) <= ROUNDING_TICKS:

@@ -15,6 +15,7 @@ class Dialog:
     number: int = 1  # among the calls that have used its Call-ID
     is_recording: bool = False  # SIPREC: one side sends the voices of another call
     labels: list[str | None] = field(default_factory=list)  # of a recording's audio, in SDP's order
+    n_lines: int = 0  # of audio, that its latest SDP has not refused
     has_ended: bool = False
 
 

@@ -17,7 +17,7 @@ _Key = tuple[Address, Address, int]
 
 MOST_FLOWS = 50_000
 STRAY_S = 2.0  # how long packets that are not yet a flow are remembered
-SWEEP_S = 0.25
+SWEEP_S, HELD_SWEEP_S = 0.25, 30.0
 JUNK_DATAGRAMS, JUNK_S = 5, 30.0  # so many from one host within this time get a notice
 
 
@@ -41,11 +41,12 @@ class Receiver:
         self._source, self._options, self._describe = source, options, describe
         self._prefix, self._patience_s, self._expects_rtp = prefix, patience_s, expects_rtp
         self._flows: dict[_Key, Flow] = {}
+        self._held: dict[_Key, Flow] = {}  # silent in mid-call, and set aside to keep sweeps short
         self._waiting: dict[Flow, None] = {}  # ordered, so that a capture always reads the same
         self._legs: dict[_Key, Hashable] = {}  # of the flows that have opened
         self._latest: dict[Hashable, _Key] = {}  # by leg
         self._junk: Counter[str] = Counter()
-        self._swept_s = self._junk_since_s = 0.0
+        self._swept_s = self._held_swept_s = self._junk_since_s = 0.0
 
     def receive(self, data: bytes, sender: Address, destination: Address, now_s: float) -> None:
         packet = parse_rtp(data, now_s)
@@ -61,7 +62,7 @@ class Receiver:
                 self._count_junk(sender[0])
             return
         key = sender, destination, packet.ssrc
-        if flow := self._flows.get(key) or self._admit(key):
+        if flow := self._flows.get(key) or self._wake(key, now_s) or self._admit(key):
             flow.last_heard_s = now_s
             flow.n_packets += 1
             flow.reorderer.push(packet)
@@ -74,7 +75,13 @@ class Receiver:
         self._waiting = {flow: None for flow in self._waiting if flow.reorderer.waiting}
         if abs(now_s - self._swept_s) >= SWEEP_S:
             self._swept_s = now_s
+            if abs(now_s - self._held_swept_s) >= HELD_SWEEP_S:
+                self._held_swept_s = now_s
+                self._recall_held()
             self._close("idle", lambda _, flow: self._is_idle(flow, now_s))
+            for key, flow in list(self._flows.items()):
+                if flow.media.is_up and now_s - flow.last_heard_s > STRAY_S:
+                    self._held[key] = self._flows.pop(key)
         if now_s - self._junk_since_s > JUNK_S:
             self._junk, self._junk_since_s = Counter(), now_s
 
@@ -82,30 +89,48 @@ class Receiver:
         """The owner was not listening for this long, which is no silence of the senders'."""
         for flow in self._flows.values():
             flow.last_heard_s = min(flow.last_heard_s + stalled_s, now_s)
+            flow.stalled_s += stalled_s
 
     def redescribe(self, ports: set[int], now_s: float) -> None:
         """Take up new signalling for the flows that are already running."""
-        for key, flow in list(self._flows.items()):
-            if key[0][1] in ports or key[1][1] in ports:
-                old, new = flow.media, self._describe(*key[:2])
-                has_stopped = old.has_ended or now_s - flow.last_heard_s > STRAY_S
-                if old.dialog and old.dialog is not new.dialog and has_stopped:
-                    self._end(key, "hangup")  # another call has its port
-                elif flow.tracks and old.roles != new.roles:
-                    self._end(key, "role_changed")
-                else:
-                    flow.media = new
+        for key in [key for key in self._flows if key[0][1] in ports or key[1][1] in ports]:
+            self._redescribe(key, now_s)
 
-    def note_on_a_flow(self, kind: str, message: str) -> bool:
-        """On a caller's if there is one. Returns whether any flow was open."""
-        flows = [flow for flow in self._flows.values() if flow.tracks]
-        flow = min(flows, key=lambda f: f.media.roles in ((AGENT,), (UNNAMED,)), default=None)
-        if flow and flow.tracks:
-            flow.tracks.note(kind, message)
-        return flow is not None
+    def note_on_each_call(self, kind: str, message: str) -> bool:
+        """On the caller's flow if there is one. Returns whether any flow was open."""
+        self._recall_held()
+        flows = sorted(
+            self._flows.values(), key=lambda f: f.media.roles not in ((AGENT,), (UNNAMED,))
+        )
+        calls = {flow.media.call: flow.tracks for flow in flows if flow.tracks}
+        for tracks in calls.values():
+            tracks.note(kind, message)
+        return bool(calls)
 
     def close(self, reason: str) -> None:
+        self._recall_held()
         self._close(reason, lambda *_: True)
+
+    def _recall_held(self) -> None:
+        self._flows, self._held = self._held | self._flows, {}
+
+    def _wake(self, key: _Key, now_s: float) -> Flow | None:
+        if key in self._held:
+            self._flows[key] = self._held.pop(key)
+            self._redescribe(key, now_s)
+        return self._flows.get(key)
+
+    def _redescribe(self, key: _Key, now_s: float) -> None:
+        if flow := self._flows.get(key):
+            old, new = flow.media, self._describe(*key[:2])
+            has_stopped = old.has_ended or now_s - flow.last_heard_s > STRAY_S
+            if old.dialog and old.dialog is not new.dialog and has_stopped:
+                if new.dialog:  # another call has its port
+                    self._end(key, "hangup")
+            elif flow.tracks and old.roles != new.roles:
+                self._end(key, "role_changed")
+            else:
+                flow.media = new
 
     def _admit(self, key: _Key) -> Flow | None:
         sender, destination, ssrc = key
@@ -117,8 +142,8 @@ class Receiver:
             return None
         name = f"{self._prefix}{host_port(*sender[:2])}>{destination[1]}/{ssrc:08x}"
         media = self._describe(sender, destination)
-        earlier_key = self._latest.get(_leg(key, media)) if media.call else None
-        earlier = self._flows[earlier_key] if earlier_key else None
+        earlier_key = self._latest.get(_leg(key, media), key)
+        earlier = self._flows.get(earlier_key) or self._held.get(earlier_key)
         n_earlier_packets = earlier.n_packets if earlier else 0
 
         def opening() -> Flow | None:
@@ -126,7 +151,7 @@ class Receiver:
             self._note_two_sides(key, flow.media)
             leg = self._legs.setdefault(key, _leg(key, flow.media))
             self._latest[leg] = key
-            if not (earlier_key and earlier and self._flows.get(earlier_key) is earlier):
+            if not (media.call and earlier and earlier.tracks and earlier_key in self._legs):
                 return None
             if earlier.n_packets - n_earlier_packets > flow.n_packets // 4:
                 return None  # both are sending, so they are two streams
@@ -168,7 +193,7 @@ class Receiver:
             self._count_junk(key[0][0])
 
     def _forget(self, key: _Key) -> None:
-        self._waiting.pop(self._flows.pop(key), None)
+        self._waiting.pop((self._flows if key in self._flows else self._held).pop(key), None)
         if self._latest.get(leg := self._legs.pop(key, None)) == key:
             del self._latest[leg]
 

@@ -4,6 +4,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 from streamemo.sources.options import MIXED, UNKNOWN, FeedOptions, role_of_side
 from streamemo.sources.rtp.datagrams import Address
@@ -19,6 +20,8 @@ from streamemo.sources.rtp.sip import (
 
 SET_UP_S = 60.0  # a first INVITE this long after another with its Call-ID begins another call
 DIALLED, ANSWERED = 0, 1  # their places in `--roles`
+MOST_ON_A_PORT = 32  # of the calls that have used it, those that NAT is looked for among
+_SIDE_LABELS = {"caller": 0, "inbound": 0, "callee": 1, "outbound": 1}
 _WITH_OFFERS = ("INVITE", "ACK", "PRACK", "UPDATE")
 
 
@@ -32,6 +35,10 @@ class _Description:
     author: int | None = None  # DIALLED or ANSWERED
     place: int = 0  # among the audio lines of its SDP
 
+    @property
+    def is_current(self) -> bool:
+        return not (self.dialog and self.dialog.has_ended)
+
 
 class Signalling:
     """`paths` gives the sender and destination of every flow in the capture."""
@@ -41,6 +48,7 @@ class Signalling:
     ) -> None:
         self.saw_sip = False
         self._options, self._paths = options, paths
+        self._host_ends = cache(lambda: [{path[end][0] for path in paths()} for end in (0, 1)])
         self._reassembler = Reassembler()
         self._dialogs: dict[str, Dialog] = {}
         self._by_port: defaultdict[int, dict[str, _Description]] = defaultdict(dict)  # then by host
@@ -86,13 +94,15 @@ class Signalling:
             call = message.call + f"#{dialog.number}" * (dialog.number > 1)
             author = _author(message, dialog)
             labels = [line.label for line in lines]
-            dialog.is_recording |= message.is_recording or (len(lines) > 1 and all(labels))
+            dialog.is_recording |= message.is_recording
+            dialog.n_lines = sum(bool(line.port) for line in lines) or dialog.n_lines
             if any(labels) or len(labels) > len(dialog.labels):
                 dialog.labels = labels
         for place, line in enumerate(lines):
             earlier = self._by_port[line.port].get(line.host)
             # A gateway's controller repeats SDP in H.248 or MGCP, which name no call.
-            if message or not (earlier and earlier.dialog and not earlier.dialog.has_ended):
+            if message or not (earlier and earlier.dialog and earlier.is_current):
+                self._by_port[line.port].pop(line.host, None)  # so that the latest come last
                 self._by_port[line.port][line.host] = _Description(
                     line, next(self._order), signaller, call, dialog, author, place
                 )
@@ -112,26 +122,27 @@ class Signalling:
 
     def _find(self, sender: Address, destination: Address) -> tuple[_Description | None, ...]:
         """What SDP says of each end. If they disagree about the call, the later one is right."""
-        ends = [self._current(port) for _, port in (sender, destination)]
-        sent, received = ends[0].get(sender[0]), ends[1].get(destination[0])
+        exact = (self._by_port.get(port, {}).get(host) for host, port in (sender, destination))
+        sent, received = (found if found and found.is_current else None for found in exact)
         if sent and received and sent.dialog is not received.dialog:
             later = max(sent, received, key=lambda found: (found.dialog is not None, found.order))
             return (sent, None) if later is sent else (None, received)
         if sent or received:
             return sent, received
         # NAT has changed both addresses. Go by the ports, if they point to just one call.
-        pairs = itertools.product(ends[0].values(), ends[1].values())
+        ends = [self._latest(port) for _, port in (sender, destination)]
+        pairs = itertools.product(*ends)
         matches: list[tuple[_Description | None, _Description | None]]
         matches = [(a, b) for a, b in pairs if a.dialog and a.dialog is b.dialog and a is not b]
         if len(matches) != 1:
-            matches = [(a, None) for a in ends[0].values() if a.signaller == sender[0]]
-            matches += [(None, b) for b in ends[1].values() if b.signaller == destination[0]]
+            matches = [(a, None) for a in ends[0] if a.signaller == sender[0]]
+            matches += [(None, b) for b in ends[1] if b.signaller == destination[0]]
         meanings = {((a or b).dialog, _side(a, b)) for a, b in matches}  # type: ignore[union-attr]
-        return matches[-1] if len(meanings) == 1 else (None, None)
+        return matches[0] if len(meanings) == 1 else (None, None)
 
-    def _current(self, port: int) -> dict[str, _Description]:
-        found = self._by_port.get(port, {})
-        return {host: d for host, d in found.items() if not (d.dialog and d.dialog.has_ended)}
+    def _latest(self, port: int) -> list[_Description]:
+        found = itertools.islice(reversed(self._by_port.get(port, {}).values()), MOST_ON_A_PORT)
+        return [description for description in found if description.is_current]
 
     def _roles(
         self, side: int | None, dialog: Dialog | None, sender: Address, destination: Address
@@ -144,14 +155,11 @@ class Signalling:
         if len(set(roles)) > 1:
             return roles  # they may be its channels
         # One role names a flow only if the call has no other.
-        has_other = (dialog and len(dialog.labels) > 1) or any(
-            path == (destination, sender)
-            or (
-                sender[0] != destination[0]
-                and (path[0][0], path[1][0]) == (destination[0], sender[0])
-            )
-            for path in self._paths()
+        paths, hosts = self._paths(), self._host_ends()
+        is_answered = sender[0] != destination[0] and (
+            destination[0] in hosts[0] or sender[0] in hosts[1]
         )
+        has_other = (dialog and dialog.n_lines > 1) or (destination, sender) in paths or is_answered
         return (UNKNOWN,) if has_other else roles
 
 
@@ -168,13 +176,19 @@ def _side(sent: _Description | None, received: _Description | None) -> int | Non
     known = received or sent
     if known is None or known.dialog is None:
         return None
-    labels = known.dialog.labels
-    if known.dialog.is_recording or len(labels) > 1:
-        if len(set(labels) - {None}) < max(len(labels), 2) or known.place >= len(labels):
-            return None
-        in_order = sorted(labels, key=lambda label: (len(label or ""), label))
-        return in_order.index(labels[known.place])
+    if known.dialog.is_recording or known.dialog.n_lines > 1:
+        return _side_by_label(known.dialog.labels, known.place)
     sides = {sent.author} if sent else set()
     sides |= {None if received.author is None else 1 - received.author} if received else set()
     sides.discard(None)
     return sides.pop() if len(sides) == 1 else None
+
+
+def _side_by_label(labels: list[str | None], place: int) -> int | None:
+    """Numbers go in their order, and a few words speak for themselves."""
+    names = [(label or "").lower() for label in labels]
+    if len(set(names)) < max(len(names), 2) or place >= len(names):
+        return None
+    if all(name.isdecimal() for name in names):
+        return sorted(names, key=lambda name: (len(name), name)).index(names[place])
+    return _SIDE_LABELS.get(names[place])

@@ -1,5 +1,6 @@
 """A WebSocket call's messages: a greeting in some dialect, then audio, bare or in JSON. No I/O."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -38,7 +39,8 @@ class _Position:
 class MediaMessages:
     """A message that makes no sense gives one notice, and the connection stays open."""
 
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: Call, query: Mapping[str, str]) -> None:
+        self._query = query
         self._call, self._url_options = call, call.options
         self._greeting: Greeting | None = None
         self._positions: dict[str, _Position] = {}
@@ -92,11 +94,17 @@ class MediaMessages:
             self._call.close("format_changed", resumable=True)
             self._call.options, self._positions = self._url_options, {}
             self._identify(greeting.call, greeting.parameters)
+            self._call.id_is_shared = (
+                greeting.id_is_shared and self._call.options.call == greeting.call
+            )
             self._adjust_roles(greeting)
             self._greeting = greeting
             return
         self._n_unexplained += 1
-        if "start" in message or event == "media" or self._n_unexplained > MOST_UNEXPLAINED:
+        is_start = event == "start" and (
+            "start" in message or self._url_options.sample_rate is None
+        )
+        if is_start or event == "media" or self._n_unexplained > MOST_UNEXPLAINED:
             raise SourceError(_UNKNOWN_DIALECT)
         if event is None:
             self._identify(message.get("uuid"), message)
@@ -108,7 +116,8 @@ class MediaMessages:
 
     def _adjust_roles(self, greeting: Greeting) -> None:
         roles = self._call.options.roles
-        has_own_role = any(name.lower() in ("role", "roles") for name in greeting.parameters)
+        names = (*greeting.parameters, *self._query)
+        has_own_role = any(name.lower() in ("role", "roles") for name in names)
         if greeting.voices:
             roles = (MIXED,) if greeting.voices == MIXED else roles[:1]
         elif greeting.tracks == ["outbound"] and has_own_role and len(roles) == 1:

@@ -20,6 +20,7 @@ class Call:
         self.options = options
         self.admitted = False  # a real call: from now on, only its sender may end the connection
         self.finished = False
+        self.id_is_shared = False  # with other calls, so only the connection tells them apart
         self._out, self._source, self._peer = out, source, peer
         self._tracks: dict[str, Tracks] = {}
         self._paused: list[Tracks] = []  # closed, but their call may go on
@@ -47,6 +48,7 @@ class Call:
                 call=self.options.call,
                 roles=roles,
                 patience_s=LIVE_PATIENCE_S,
+                connection=f"{self._peer}{label}" if self.id_is_shared else None,
             )
         elif tracks.format is not audio_format:
             tracks.reformat(audio_format)

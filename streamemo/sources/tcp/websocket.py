@@ -49,8 +49,8 @@ class WebSocketSession:
         try:
             reason = call.options.access.refuses_request(request.path, headers)
             if reason is None:
-                query = urlsplit(request.path).query
-                call.options = call.options.with_parameters(dict(parse_qsl(query)))
+                query = dict(parse_qsl(urlsplit(request.path).query))
+                call.options = call.options.with_parameters(query)
         except ValueError:
             reason = "its address or credentials are malformed"
         except SourceError as error:
@@ -61,7 +61,7 @@ class WebSocketSession:
             return self._protocol.reject(status, f"{status.phrase}\n")
         response = self._protocol.accept(request)
         if self._protocol.handshake_exc is None:
-            self._messages, call.admitted = MediaMessages(call), True
+            self._messages, call.admitted = MediaMessages(call, query), True
         return response
 
     def _frame(self, frame: Frame, messages: MediaMessages) -> None:

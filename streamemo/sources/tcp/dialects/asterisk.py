@@ -30,4 +30,6 @@ def greet(message: dict[str, Any]) -> Greeting | None:
     if name not in _FORMATS:
         raise SourceError(f"the format {name[:40]!r} is not supported")
     call = message.get("channel_id") or message.get("connection_id")
-    return Greeting(_FORMATS[name], call, message.get("channel_variables") or {})
+    variables = message.get("channel_variables") or {}
+    # Older versions send only a `connection_id`, which is the name of a section in their settings.
+    return Greeting(_FORMATS[name], call, variables, id_is_shared=not message.get("channel_id"))

@@ -22,6 +22,7 @@ class Greeting:
     n_channels: int | None = 1  # None leaves it to the URL
     lookalikes: tuple[str, ...] = ()  # codecs that the sender has been known to mean instead
     tracks: object = None  # the names of those that will be sent, if it says
+    id_is_shared: bool = False  # by all of the sender's calls
     voices: str | None = None  # "own" or "mixed", if it says whose its one channel holds
 
 
