@@ -1,3 +1,4 @@
+import gc
 import itertools
 from datetime import date, timedelta
 from pathlib import Path
@@ -34,6 +35,7 @@ def report(
         calls = Report(_parse_day(day) if day else None)
     except (ValueError, OverflowError):
         raise StreamemoError(f"--day takes today, yesterday or YYYY-MM-DD, not {day!r}") from None
+    gc.disable()  # nearly all that it makes is kept, so collecting would only cost time
     skipped = itertools.count()
     for batch in read_events(log, follow=False, warn=say, skipped=skipped.__next__):
         calls.add(event for _, event in batch)

@@ -155,8 +155,9 @@ def test_parts_of_different_kinds(encoded, read):
     assert (duration_s(events), kinds(events)) == (pytest.approx(4 * LENGTH_S, abs=0.5), [])
 
 
-def test_an_aiff_that_goes_on_past_its_header_says_so(encoded, read):
-    assert kinds(read("a.aiff", encoded("a.aiff") + b"\1" * 50_000)) == ["truncated"]
+@pytest.mark.parametrize("name", ["a.aiff", "a.flac", "vbr.mp3", "a.ogg"])
+def test_what_follows_a_recording_and_cannot_be_read_is_not_passed_over(encoded, read, name):
+    assert kinds(read(name, encoded(name) + encoded("a.m4a"))) == ["truncated"]
 
 
 def test_files_in_a_row_on_a_pipe_are_streams_in_a_row(encoded):

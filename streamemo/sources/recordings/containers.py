@@ -60,6 +60,11 @@ _CONTAINERS = (
     Container("nistsphere", (Signature(b"NIST_1A\n"),)),
     Container("w64", (Signature(b"riff\x2e\x91\xcf\x11"),), needs_seeking=True),
 )
+_OFTEN_FOLLOWED_BY = {
+    "flac": ("wav", "mp3", "ogg"),
+    "mp3": ("wav", "flac", "ogg"),
+    "ogg": ("wav", "mp3"),
+}
 
 
 def identify(head: bytes) -> Container | None:
@@ -67,11 +72,12 @@ def identify(head: bytes) -> Container | None:
 
 
 def ends_of(container: Container) -> Sequence[Signature]:
-    """What ends a part. Some kinds may hold other files, as Ogg holds FLAC."""
-    if container.demuxer not in ("flac", "ogg", "mp3", "aac", "amr"):
-        return container.signatures
-    others = [c for c in _CONTAINERS if (container.demuxer, c.demuxer) != ("ogg", "flac")]
-    return [signature for other in others for signature in other.signatures]
+    """What ends a part. Each search costs time, and some kinds hold others, as Ogg holds FLAC."""
+    others = _OFTEN_FOLLOWED_BY.get(container.demuxer, ())
+    return [
+        *container.signatures,
+        *(s for c in _CONTAINERS if c.demuxer in others for s in c.signatures),
+    ]
 
 
 def frames_in(head: bytes, name: str = "") -> Container:

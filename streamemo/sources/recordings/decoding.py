@@ -49,6 +49,8 @@ def decode(part: Part, container: Container, stream: ByteStream) -> Iterator[Pie
         n_unread = part.drain()
         if container.demuxer == "aiff":  # FFmpeg stops where its header says that it ends
             n_unread = stream.position - start - 8 - int.from_bytes(head[4:8])
+        elif container.demuxer == "flac":
+            n_unread = stream.position - start - decoder.flac_end()
         if n_unread > UNREAD_BYTES:
             yield DAMAGED
         elif container is not WAV and not (
@@ -127,6 +129,13 @@ class _Decoder:
         if not stated_s and opened.duration and len(opened.streams) == 1:
             stated_s = opened.duration / av.time_base
         return not stated_s or stated_s < max(self.position_s, self._due_s or 0) + SLACK_S
+
+    def flac_end(self) -> int:
+        """Where its frames end at the latest. The parser puts what follows them in the last one."""
+        if self._last is None or self._last.pos is None:
+            return 0
+        largest = 4 * self._track.codec_context.channels * self._last.duration
+        return int(self._last.pos + min(self._last.size, largest))
 
     def _packets(self) -> Iterator[Any]:
         """None stands for an error, after which a demuxer can often find its place again."""
