@@ -24,13 +24,15 @@ G711_PACKET_BYTES, TOO_LOUD = 160, 0.2
 
 
 class Sniffer:
-    def __init__(self, labelled: Format, lookalikes: Sequence[str]) -> None:
+    """Unless it `guesses`, it keeps to the label while the line is idle, which costs less."""
+
+    def __init__(self, labelled: Format, lookalikes: Sequence[str], guesses: bool = True) -> None:
         self.labelled = self._format = labelled
         self._bits = {
             name: LABEL_BITS * (name != labelled.codec) for name in (labelled.codec, *lookalikes)
         }
         self._n_left = MOST_PAYLOADS
-        self._idle = b""
+        self._guesses, self._idle = guesses, b""
         self.is_sure = False
 
     @property
@@ -48,7 +50,7 @@ class Sniffer:
             codec, second = sorted(self._bits, key=self._bits.__getitem__)[:2]
             self.is_sure = self._bits[second] - self._bits[codec] > DECISIVE_BITS
             self._n_left = 0 if self.is_sure else self._n_left - 1
-        elif self._n_left == MOST_PAYLOADS and part != self._idle:
+        elif self._guesses and self._n_left == MOST_PAYLOADS and part != self._idle:
             # An idle line settles nothing. Until there is sound, the quietest reading will do.
             codec, self._idle = min(self._bits, key=lambda name: _level(part, name)), part
         if codec != self._format.codec:

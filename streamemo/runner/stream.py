@@ -153,7 +153,9 @@ class Stream:
     def _set_format(self, audio_format: Format) -> None:
         self._format = audio_format
         self._decode = None
-        self._law = Sniffer(audio_format, G711) if audio_format.codec in G711 else None
+        self._law = (
+            Sniffer(audio_format, G711, guesses=False) if audio_format.codec in G711 else None
+        )
 
     def _check_law(self, sniffer: Sniffer, data: bytes) -> list[Event]:
         """Decoded by the wrong law, speech is still speech, but harsh enough to pass for anger."""
