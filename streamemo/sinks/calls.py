@@ -49,6 +49,10 @@ class StreamRecord:
         return None if "://" in source else source
 
     @property
+    def analysed(self) -> bool:
+        return not isinstance(self.first, StreamStart) or self.first.analysed
+
+    @property
     def side(self) -> str:
         return self.first.role or re.sub(r"#\d+$", "", self.first.stream or "")
 
@@ -86,11 +90,10 @@ class CallRecord:
     @property
     def is_incomplete(self) -> bool:
         """Whether anger may have been missed."""
-        firsts = (stream.first for stream in self.streams)
         return (
             self.unanalysed_s >= NOTABLE_S
             or any(stream.coverage.warning for stream in self.streams)
-            or not any(getattr(first, "analysed", True) for first in firsts)
+            or not any(stream.analysed for stream in self.streams)
         )
 
     def takes(self, stream: StreamRecord) -> bool:

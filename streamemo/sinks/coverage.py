@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from streamemo.events import Event, Notice, StreamEnd, Utterance
+from streamemo.text import clock
 
 UNANALYSED = "not analysed"  # stands where an emotion would, in a timeline
 NOTABLE_S = 0.5
@@ -65,6 +66,11 @@ class Coverage:
         self._spans, self.blind_since_s = self.spans(at_s), None
         if self.warning not in _FAULTS.values():
             self.warning = ""
+
+
+def describe_unanalysed(seconds: float) -> str:
+    """`0:45 not analysed`, or nothing if it is too little to tell of."""
+    return f"{clock(round(seconds))} {UNANALYSED}" if seconds >= NOTABLE_S else ""
 
 
 def _position_s(notice: Notice, first: Event) -> float:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from streamemo.events import UNCERTAIN, Alert, Event, Notice, StreamEnd, StreamStart, Utterance
-from streamemo.sinks.coverage import NOTABLE_S, UNANALYSED
+from streamemo.sinks.coverage import UNANALYSED, describe_unanalysed
 from streamemo.text import clock, count, printable
 
 # A letter that reads without colour, a terminal colour and a web colour.
@@ -50,10 +50,10 @@ def describe(event: Event) -> tuple[str, str]:
         case StreamEnd():
             parts = [f"{clock(event.speech_time)} of speech", count(event.alerts, "alert")]
             parts += [f"{count(event.lost_packets, 'packet')} lost"] * bool(event.lost_packets)
-            unanalysed_s = event.unanalysed_time or 0.0
-            parts += [f"{clock(round(unanalysed_s))} {UNANALYSED}"] * (unanalysed_s >= NOTABLE_S)
+            if gap := describe_unanalysed(event.unanalysed_time or 0.0):
+                parts.append(gap)
             text = f"ended ({event.reason}) after {clock(event.duration)}: {', '.join(parts)}"
-            style = "yellow" if unanalysed_s >= NOTABLE_S else "dim"
+            style = "yellow" if gap else "dim"
         case Notice():
             text, style = f"notice: {event.message}", "yellow"
     return printable(text), style

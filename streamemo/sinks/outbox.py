@@ -25,21 +25,19 @@ class Outbox(Generic[T]):
             self._items += items
             self._changed.notify_all()
 
-    def offer(self, items: Sequence[T]) -> int:
-        """Never waits. Returns how many did not fit."""
+    def offer(self, items: Sequence[T]) -> None:
+        """Never waits. What does not fit is dropped."""
         with self._changed:
             room = max(self._capacity - len(self._items), 0)
             self._items += items[:room]
             self._changed.notify_all()
-        return len(items[room:])
 
-    def close(self, timeout_s: float | None = None) -> bool:
-        """Whether everything was delivered in time."""
+    def close(self, timeout_s: float | None = None) -> None:
+        """Waits for the rest to be delivered."""
         with self._changed:
             self._closing = True
             self._changed.notify_all()
         self._thread.join(timeout_s)
-        return not self._thread.is_alive()
 
     def _run(self) -> None:
         while True:

@@ -9,7 +9,7 @@ from itertools import groupby
 from streamemo.events import Event, Notice, StreamStart
 from streamemo.pages import page, safe, table, tiles
 from streamemo.sinks.calls import CallRecord, StreamRecord, group_calls
-from streamemo.sinks.coverage import NOTABLE_S, UNANALYSED
+from streamemo.sinks.coverage import NOTABLE_S, UNANALYSED, describe_unanalysed
 from streamemo.sinks.describe import look, timeline
 from streamemo.text import clock, count
 
@@ -123,8 +123,8 @@ def _row(rank: int, call: CallRecord) -> list[str]:
     anger = f"{call.anger_s:.0f}&nbsp;s"
     if call.is_incomplete:
         anger = f"{anger} or more" if round(call.anger_s) else "unknown"
-    if call.unanalysed_s >= NOTABLE_S:
-        anger += f'<br><small class="gap">{clock(round(call.unanalysed_s))} {UNANALYSED}</small>'
+    if gap := describe_unanalysed(call.unanalysed_s):
+        anger += f'<br><small class="gap">{gap}</small>'
     sides = sorted(call.sides.values(), key=lambda side: -sum(len(s.alerts) for s in side))
     lanes = "".join(_lane(side, call) for side in sides[:MOST_SIDES_SHOWN])
     if len(sides) > MOST_SIDES_SHOWN:
@@ -135,7 +135,7 @@ def _row(rank: int, call: CallRecord) -> list[str]:
 def _lane(side: list[StreamRecord], call: CallRecord) -> str:
     """One side of a call, whose streams follow one another."""
     first, cell_s = side[0].first, max(call.duration_s, 1.0) / TIMELINE_CELLS
-    if not any(getattr(stream.first, "analysed", True) for stream in side):
+    if not any(stream.analysed for stream in side):
         return f"<div><small>{safe(first.role or first.stream)}: {UNANALYSED}</small></div>"
     n_lost = sum(stream.end.lost_packets for stream in side if stream.end)
     alerts = [(stream.offset_s, alert) for stream in side for alert in stream.alerts]

@@ -9,7 +9,7 @@ from streamemo.sources.access import TOKEN_VARIABLE
 from streamemo.sources.endpoint import Endpoint, allow_many_sockets
 from streamemo.sources.frames import Source
 from streamemo.sources.options import FeedOptions
-from streamemo.sources.recordings.bytestream import ByteStream
+from streamemo.sources.recordings.bytestream import open_bytes
 from streamemo.sources.recordings.source import RecordingSource
 from streamemo.sources.rtp.records import CAPTURE_MAGIC
 
@@ -32,8 +32,8 @@ def open_path(path: Path, options: FeedOptions) -> Source:
     """A path that cannot be read fails when it runs, so that the other sources go on."""
     with contextlib.suppress(OSError):
         if path.is_file():
-            with path.open("rb", 0) as file:
-                magic = ByteStream.of(file).peek(4)
+            with open_bytes(path) as stream:
+                magic = stream.peek(4)
             if magic in CAPTURE_MAGIC:
                 from streamemo.sources.rtp.capture import CaptureSource
 

@@ -10,7 +10,7 @@ import numpy as np
 from streamemo.arrays import Floats
 from streamemo.errors import CorpusError, SourceError
 from streamemo.sources.options import FeedOptions
-from streamemo.sources.recordings.bytestream import ByteStream
+from streamemo.sources.recordings.bytestream import open_bytes
 from streamemo.sources.recordings.pieces import Block, Damage
 from streamemo.sources.recordings.reader import read_recording
 
@@ -54,8 +54,8 @@ def read_clips(clips: Sequence[Clip]) -> list[Audio | CorpusError]:
         return [CorpusError("no such file")] * len(clips)
     cuts, position_s = [_Cut(clip) for clip in clips], 0.0
     try:
-        with clips[0].path.open("rb", 0) as file:
-            for piece in read_recording(ByteStream.of(file), clips[0].path.name, FeedOptions()):
+        with open_bytes(clips[0].path) as stream:
+            for piece in read_recording(stream, clips[0].path.name, FeedOptions()):
                 unfinished = [cut for cut in cuts if cut.end_s > position_s]
                 if not unfinished:
                     break

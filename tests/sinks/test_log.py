@@ -46,15 +46,9 @@ def test_a_recording_named_as_the_log_is_left_alone(call):
 
 @linux_only
 def test_a_full_disk_is_an_error_and_leaves_whole_lines(call, tmp_path):
-    import resource
-
     assert "No space left" in refusal(*CLASSIC, call, "--log", "/dev/full")
     command = [*COMMAND, *CLASSIC, call, "--log", tmp_path / "log"]
-    done = subprocess.run(
-        command,
-        capture_output=True,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1500, 1500)),
-    )
+    done = subprocess.run(command, capture_output=True, preexec_fn=limited_to(1500))
     assert done.returncode == 1
     assert len(parse((tmp_path / "log").read_text())) >= 2
 

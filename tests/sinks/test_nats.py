@@ -136,18 +136,16 @@ def test_past_the_bound_a_notice_says_so_and_the_oldest_still_arrive(broker, mon
     monkeypatch.setattr(publisher, "MOST_WAITING", 10)
     notices = []
     sink = publisher.NatsSink(broker.url, "n", "run", lambda kind, _: notices.append(kind))
-    sink.write([Notice(kind="k", message="m", id=f"run-{n}") for n in range(15)])
+    sink.write(numbered(15))
     assert "events_dropped" in notices
     broker.start()
     with pytest.raises(SinkError):
         sink.close()
-    assert [e["id"] for e in parse(run("tail", broker.url).stdout)] == [
-        f"run-{n}" for n in range(10)
-    ]
+    assert stored(broker.url) == [f"run-{n}" for n in range(10)]
 
 
-def numbered(n_events, **fields):
-    return [Notice(kind="k", message="m", id=f"run-{n}", **fields) for n in range(n_events)]
+def numbered(n_events):
+    return [Notice(kind="k", message="m", id=f"run-{n}") for n in range(n_events)]
 
 
 def stored(url):

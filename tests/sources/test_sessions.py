@@ -13,7 +13,7 @@ from websockets.frames import Frame, Opcode
 
 from streamemo.sources.frames import Close, Open, Reformat
 from streamemo.sources.options import FeedOptions
-from streamemo.sources.recordings.bytestream import ByteStream
+from streamemo.sources.recordings.bytestream import open_bytes
 from streamemo.sources.rtp.datagrams import Unwrapper
 from streamemo.sources.rtp.records import Records
 from streamemo.sources.tcp.audiosocket import AudioSocketSession
@@ -132,8 +132,8 @@ def test_no_noise_makes_pcm_pass_for_g711(seed, level, n_samples):
 )
 def test_what_a_real_asterisk_sent(data, name, kind, codec):
     sent = collections.defaultdict(bytes)
-    with (data / "asterisk" / f"{name}.pcap").open("rb", 0) as file:
-        for _, link_type, frame in Records(ByteStream.of(file)):
+    with open_bytes(data / "asterisk" / f"{name}.pcap") as stream:
+        for _, link_type, frame in Records(stream):
             _, sender, _, payload = Unwrapper()(link_type, frame)
             sent[sender] += payload
     frames = feed(kind, max(sent.values(), key=len))[0]

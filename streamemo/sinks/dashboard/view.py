@@ -10,7 +10,7 @@ from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
 from streamemo.events import StreamStart
-from streamemo.sinks.coverage import NOTABLE_S, UNANALYSED
+from streamemo.sinks.coverage import UNANALYSED, describe_unanalysed
 from streamemo.sinks.dashboard.floor import Floor, StreamState
 from streamemo.sinks.describe import describe, look, time_of_day, timeline, verdict, who
 from streamemo.text import clock, count, printable
@@ -45,8 +45,7 @@ class Row:
     @property
     def gap(self) -> str:
         """How much of it was not analysed, if that is worth telling."""
-        unanalysed_s = self.state.coverage.unanalysed_s(self.position_s)
-        return f"{clock(round(unanalysed_s))} {UNANALYSED}" if unanalysed_s >= NOTABLE_S else ""
+        return describe_unanalysed(self.state.coverage.unanalysed_s(self.position_s))
 
 
 def rank(floor: Floor, meters: Mapping[str, Level], now: datetime) -> list[Row]:

@@ -5,7 +5,9 @@ import io
 import math
 import re
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, cast
 
 READ_BYTES = 1 << 18
@@ -29,14 +31,6 @@ class ByteStream:
         self.is_damaged = False  # its gzip is
         self._read = read
         self._buffer, self._at = b"", 0
-
-    @staticmethod
-    def of(file: io.RawIOBase) -> "ByteStream":
-        """The bytes of an unbuffered file, unpacked if it is gzipped."""
-        stream = ByteStream(file.read, file if file.seekable() else None)
-        if stream.peek(len(_GZIP)) != _GZIP:
-            return stream
-        return ByteStream(gzip.GzipFile(fileobj=cast(Any, stream), mode="rb").read1)
 
     def peek(self, n_bytes: int) -> bytes:
         """Fewer only at the end."""
@@ -83,6 +77,17 @@ class ByteStream:
             self._read = lambda _: b""
         self._buffer, self._at = self._buffer[self._at :] + data, 0
         return bool(data)
+
+
+@contextmanager
+def open_bytes(path: Path | None) -> Iterator[ByteStream]:
+    """The bytes of a file or, for None, of standard input, unpacked if they are gzipped."""
+    # Unbuffered, so that a read returns whatever has come.
+    with open(path or 0, "rb", 0, closefd=bool(path)) as file:
+        stream = ByteStream(file.read, file if file.seekable() else None)
+        if stream.peek(len(_GZIP)) == _GZIP:
+            stream = ByteStream(gzip.GzipFile(fileobj=cast(Any, stream), mode="rb").read1)
+        yield stream
 
 
 class Part:

@@ -8,12 +8,12 @@ from threading import Event
 
 import numpy as np
 
-from streamemo.audio.formats import FRAME_SIZES
+from streamemo.audio.formats import SAMPLE_BYTES
 from streamemo.errors import SourceError
 from streamemo.sources.frames import NO_STREAM, TRUNCATED, Emit, Frame, Note
 from streamemo.sources.options import AGENT, CALLER, MIXED, FeedOptions
 from streamemo.sources.pacing import STEP_S, Pacer
-from streamemo.sources.recordings.bytestream import ByteStream
+from streamemo.sources.recordings.bytestream import open_bytes
 from streamemo.sources.recordings.channels import ChannelComparison
 from streamemo.sources.recordings.pieces import Block, Damage, NextPart, Piece
 from streamemo.sources.recordings.reader import read_recording
@@ -65,9 +65,7 @@ class RecordingSource:
             emit(frames)
 
     def _read(self) -> Iterator[Piece]:
-        # Unbuffered, so that a read returns whatever has come.
-        with open(self.path or 0, "rb", 0, closefd=bool(self.path)) as file:
-            stream = ByteStream.of(file)
+        with open_bytes(self.path) as stream:
             if stream.peek(4) in CAPTURE_MAGIC:
                 raise SourceError("a capture cannot be piped: name the file instead")
             yield from read_recording(stream, str(self.path or ""), self.options)
@@ -138,7 +136,7 @@ class _Streams:
             self._is_mix = not self.comparison.differ
         if not self._is_mix or block.n_channels != 2:
             return block, self._roles
-        samples = np.frombuffer(block.data, f"V{FRAME_SIZES[block.format.codec][0]}")
+        samples = np.frombuffer(block.data, f"V{SAMPLE_BYTES[block.format.codec]}")
         kept = samples[int(self._roles[1:2] == (CALLER,)) :: 2].tobytes()
         return Block(block.format, 1, kept), (AGENT if set(self._roles) == {AGENT} else MIXED,)
 
@@ -160,6 +158,6 @@ def _steps(piece: Piece) -> list[Piece]:
     if not isinstance(piece, Block):
         return [piece]
     n_samples = round(STEP_S * piece.format.sample_rate)
-    size = n_samples * piece.n_channels * FRAME_SIZES[piece.format.codec][0]
+    size = n_samples * piece.n_channels * SAMPLE_BYTES[piece.format.codec]
     starts = range(0, len(piece.data), size)
     return [Block(piece.format, piece.n_channels, piece.data[at : at + size]) for at in starts]

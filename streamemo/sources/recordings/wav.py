@@ -143,9 +143,11 @@ class _Chunks:
 
 
 def _is_mp3_or_aac(head: bytes) -> bool:
+    if not head.startswith(b"\xff"):
+        return False
     from streamemo.sources.recordings.decoding import holds_frames
 
-    return head.startswith(b"\xff") and holds_frames(head, frames_in(head))
+    return holds_frames(head, frames_in(head))
 
 
 def _is_name(kind: bytes) -> bool:

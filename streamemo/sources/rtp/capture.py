@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -13,7 +12,7 @@ from streamemo.sources.access import Access
 from streamemo.sources.frames import NO_STREAM, TRUNCATED, Emit, Note, Open
 from streamemo.sources.options import FeedOptions
 from streamemo.sources.pacing import STEP_S, Pacer
-from streamemo.sources.recordings.bytestream import ByteStream
+from streamemo.sources.recordings.bytestream import open_bytes
 from streamemo.sources.rtp.datagrams import Address, Unwrapper
 from streamemo.sources.rtp.packet import parse_rtp
 from streamemo.sources.rtp.receiver import Receiver
@@ -51,7 +50,8 @@ class CaptureSource:
         def note(kind: str, problem: str) -> None:
             receiver.frames.append(Note(NO_STREAM, kind, f"{self.name}: {problem}"))
 
-        with self._records() as records:
+        with open_bytes(self.path) as stream:
+            records = Records(stream)
             for _ in self._play(records, unwrap, signalling, receiver, stop):
                 flush()
         if records.problem:
@@ -76,16 +76,11 @@ class CaptureSource:
             note("no_audio", f"it holds {holds} (key presses and stray packets are not audio)")
         flush()
 
-    @contextmanager
-    def _records(self) -> Iterator[Records]:
-        with self.path.open("rb", 0) as file:
-            yield Records(ByteStream.of(file))
-
     def _paths(self) -> set[tuple[Address, Address]]:
         """The sender and destination of every flow. It takes a pass of its own."""
         unwrap, counts = Unwrapper(), Counter[tuple[Address, Address, int]]()
-        with self._records() as records:
-            for _, link_type, frame in records:
+        with open_bytes(self.path) as stream:
+            for _, link_type, frame in Records(stream):
                 found = unwrap(link_type, frame)
                 if found and found[0] is None and (packet := parse_rtp(found[3])):
                     counts[found[1], found[2], packet.ssrc] += 1

@@ -134,8 +134,7 @@ class Receiver:
 
     def _admit(self, key: _Key) -> Flow | None:
         sender, destination, ssrc = key
-        if reason := self._options.access.refuses_peer(sender[0]):
-            self._note("refused", f"refused RTP from {sender[0]}: {reason}")
+        if self._refuse(sender[0]):
             return None
         if len(self._flows) >= MOST_FLOWS:
             self._note("stream_limit", f"more than {MOST_FLOWS:,} RTP flows; ignoring new ones")
@@ -200,15 +199,17 @@ class Receiver:
     def _count_junk(self, host: str) -> None:
         if self._expects_rtp and len(self._junk) < MOST_FLOWS:
             self._junk[host] += 1
-            if self._junk[host] != JUNK_DATAGRAMS:
-                return
-            if reason := self._options.access.refuses_peer(host):
-                self._note("refused", f"refused RTP from {host}: {reason}")
-            else:
+            if self._junk[host] == JUNK_DATAGRAMS and not self._refuse(host):
                 problem = "it is not analysed. This port takes RTP only, not raw audio or SIP"
                 self._note(
                     "unknown_format", f"UDP from {host} to {self._source} is not RTP, so {problem}"
                 )
+
+    def _refuse(self, host: str) -> bool:
+        """Whether the host is not allowed to send. If so, a notice says why."""
+        if reason := self._options.access.refuses_peer(host):
+            self._note("refused", f"refused RTP from {host}: {reason}")
+        return bool(reason)
 
     def _note(self, kind: str, message: str) -> None:
         self.frames.append(Note(NO_STREAM, kind, message))

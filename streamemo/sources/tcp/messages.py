@@ -126,8 +126,9 @@ class MediaMessages:
 
     def _chunk(self, greeting: Greeting, media: _Chunk) -> None:
         label, roles = media.track.removesuffix("_track"), self._call.options.roles
+        side = TRACKS.index(label)  # any other track is a malformed message
         if greeting.n_channels == 1:
-            roles = role_of_side(roles, TRACKS.index(label))
+            roles = role_of_side(roles, side)
         time_s = (media.timestamp or 0) / 1000
         if (position := self._positions.get(label)) is None:  # Plivo counts from 1970
             position = self._positions[label] = _Position(time_s if time_s > LONGEST_CALL_S else 0)
@@ -135,7 +136,7 @@ class MediaMessages:
         gap_s = time_s - position.origin_s - position.end_s
         if -MOST_LATE_CHUNKS < n_missing < -1 and gap_s < 0:
             return  # Telnyx may send a chunk late, and it has been counted as lost
-        tracks = self._track(greeting, media.payload, roles, TRACKS[TRACKS.index(label)])
+        tracks = self._track(greeting, media.payload, roles, label)
         longest_s = LONGEST_CALL_S - position.end_s
         if 0 < gap_s < longest_s and 0 < n_missing < 2**31:
             tracks.gap(gap_s, lost=True, n_packets=n_missing)

@@ -4,9 +4,7 @@ from typing import Any
 
 from streamemo.audio.formats import COMPRESSED_RATES, Format
 from streamemo.errors import SourceError
-from streamemo.sources.tcp.dialects.greeting import (
-    Greeting,
-)
+from streamemo.sources.tcp.dialects.greeting import Greeting
 
 START = "MEDIA_START"
 _FORMATS = {

@@ -4,10 +4,7 @@ from typing import Any
 
 from streamemo.audio.formats import Format
 from streamemo.sources.options import G711
-from streamemo.sources.tcp.dialects.greeting import (
-    Greeting,
-    start_of,
-)
+from streamemo.sources.tcp.dialects.greeting import Greeting, start_of
 
 
 def greet(message: dict[str, Any]) -> Greeting | None:

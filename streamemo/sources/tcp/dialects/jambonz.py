@@ -3,9 +3,7 @@
 from typing import Any
 
 from streamemo.audio.formats import Format
-from streamemo.sources.tcp.dialects.greeting import (
-    Greeting,
-)
+from streamemo.sources.tcp.dialects.greeting import Greeting
 
 _CHANNELS: dict[object, int] = {"mono": 1, "mixed": 1, "stereo": 2}
 _VOICES: dict[object, str] = {"mono": "own", "mixed": "mixed"}

@@ -2,10 +2,7 @@
 
 from typing import Any
 
-from streamemo.sources.tcp.dialects.greeting import (
-    Greeting,
-    stated_format,
-)
+from streamemo.sources.tcp.dialects.greeting import Greeting, stated_format
 
 
 def greet(message: dict[str, Any]) -> Greeting | None:
