@@ -9,7 +9,7 @@ import numpy as np
 import soundfile
 
 from benchmarks.common import listen, of_type
-from streamemo.training.augment import PHONE_RATE, Line
+from streamemo.training.extraction.simulated_line import PHONE_RATE, Line
 
 PAUSE_S = (0.5, 1.5)
 N_CALM_OPENING = 4

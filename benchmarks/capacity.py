@@ -14,7 +14,7 @@ import numpy as np
 from benchmarks.common import STREAMEMO, of_type, print_table, run_parts
 from benchmarks.senders import AudioSocket, Rtp, Server, Twilio, call_audio, delays_ms, send_live
 from streamemo import parse_event
-from streamemo.sinks.nats.publisher import NatsSink
+from streamemo.sinks.nats import NatsSink
 from tests.helpers import free_port
 
 DURATION_S = 30

@@ -16,7 +16,7 @@ import soxr
 from benchmarks.common import MODELS, call_files, print_table, run_parts
 from streamemo import Utterance, classify_file, load_model
 from streamemo.training import load_corpus
-from streamemo.training.augment import Line
+from streamemo.training.extraction.simulated_line import Line
 from tests.helpers import pieces, raw, rtp
 
 OPUS_SDP = (

@@ -24,13 +24,13 @@ from streamemo.training import (
     extract_features,
     load_corpus,
 )
-from streamemo.training.fitness import make_trial
-from streamemo.training.flat import FLAT_NAMES, fit_and_predict, flat_classifier
+from streamemo.training.evaluation.predictions import predict
+from streamemo.training.evaluation.scores import score
 from streamemo.training.folds import assign_folds
-from streamemo.training.ga import evolve
-from streamemo.training.predicting import predict
-from streamemo.training.scoring import score
-from streamemo.training.trainer import fit_model
+from streamemo.training.pipeline import fit_model
+from streamemo.training.trees.flat_classifiers import FLAT_NAMES, fit_and_predict, flat_classifier
+from streamemo.training.trees.ga import evolve
+from streamemo.training.trees.ga_fitness import make_trial
 
 PAPER_TEST_CLIPS = {
     "neutral": 16,

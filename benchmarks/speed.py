@@ -35,10 +35,10 @@ from benchmarks.common import (
     run_parts,
 )
 from benchmarks.senders import call_audio
-from streamemo.sinks.dashboard.screen import Dashboard
 from streamemo.training import FeatureSet, load_corpus
-from streamemo.training.augment import Line
-from streamemo.training.extraction import clip_groups
+from streamemo.training.extraction.extract import clip_groups
+from streamemo.training.extraction.simulated_line import Line
+from streamemo.views.dashboard.screen import Dashboard
 from tests.helpers import pieces, rtp
 
 N_REPEATS = 10  # of the calls, which makes three hours

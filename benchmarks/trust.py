@@ -18,11 +18,11 @@ from benchmarks.common import MODELS, call_files, listen, of_type, print_table, 
 from models import rebuild
 from streamemo import load_model
 from streamemo.files import cache_folder
-from streamemo.model.store import bundled_path
+from streamemo.model.loading import bundled_path
 from streamemo.training import Settings, evaluate_method, evaluate_model, load_corpus
-from streamemo.training.augment import PHONE_RATE, Line
-from streamemo.training.extraction import clip_groups
-from streamemo.training.scoring import score
+from streamemo.training.evaluation.scores import score
+from streamemo.training.extraction.extract import clip_groups
+from streamemo.training.extraction.simulated_line import PHONE_RATE, Line
 
 N_FOLDS = 5
 FOUR = ("anger", "happiness", "neutral", "sadness")

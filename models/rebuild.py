@@ -8,16 +8,16 @@ import numpy as np
 import soundfile
 
 from models import sounds
-from streamemo.cli.bars import progress_bars
+from streamemo.cli.progress_bars import progress_bars
 from streamemo.features import FeatureSet
 from streamemo.files import cache_folder
-from streamemo.training.clips import Clip
-from streamemo.training.corpus import audio_files, load_corpus
-from streamemo.training.extraction import extract_features
+from streamemo.training.corpus.clips import Clip
+from streamemo.training.corpus.loading import audio_files, load_corpus
+from streamemo.training.extraction.extract import extract_features
+from streamemo.training.pipeline import extract_for_training, fit_model
 from streamemo.training.progress import silent
 from streamemo.training.settings import Settings
-from streamemo.training.speech import fit_speech_check
-from streamemo.training.trainer import extract_for_training, fit_model
+from streamemo.training.speech_check import fit_speech_check
 
 EMOTIONS = ("anger", "disgust", "fear", "happiness", "neutral", "sadness")
 RECIPES = {

@@ -12,10 +12,10 @@ from rich.console import Console
 from streamemo import Alert, Event, load_model
 from streamemo.cli.demo import CALL, CAPTION
 from streamemo.runner.runner import Runner
-from streamemo.runner.stream import Analysis
-from streamemo.sinks.dashboard.screen import Dashboard
+from streamemo.runner.stream_analyser import Analysis
 from streamemo.sources.options import FeedOptions
 from streamemo.sources.recordings.source import RecordingSource
+from streamemo.views.dashboard.screen import Dashboard
 
 DOCS = Path(__file__).parent.parent / "docs"
 WIDTH, HEIGHT = 92, 21

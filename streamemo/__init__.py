@@ -15,10 +15,10 @@ from streamemo.events import Alert, Event, Notice, StreamEnd, StreamStart, Utter
 from streamemo.monitor.alerts import AlertRule
 
 if TYPE_CHECKING:
+    from streamemo.model.loading import load_model
     from streamemo.model.model import Model
-    from streamemo.model.store import load_model
     from streamemo.monitor.monitor import Monitor
-    from streamemo.runner.offline import classify_file
+    from streamemo.runner.classify_file import classify_file
 
 __all__ = [
     "Alert",
@@ -38,9 +38,9 @@ __all__ = [
 # These load NumPy, which `tail` does not need and `listen` must first limit to one thread.
 _LAZY = {
     "Model": "model.model",
-    "load_model": "model.store",
+    "load_model": "model.loading",
     "Monitor": "monitor.monitor",
-    "classify_file": "runner.offline",
+    "classify_file": "runner.classify_file",
 }
 
 

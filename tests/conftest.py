@@ -7,7 +7,7 @@ import soundfile
 
 import streamemo
 from streamemo.errors import ModelError
-from streamemo.training.augment import transcode
+from streamemo.training.extraction.simulated_line import transcode
 from tests.helpers import DEMO, RATE, SHARED, Listener, unavailable, voice
 
 hypothesis.settings.register_profile(

@@ -13,9 +13,9 @@ from tests.helpers import DEMO, ROOT, parse, run
 SCHEMA = json.loads((ROOT / "docs/events.schema.json").read_text())
 PAGES = [ROOT / "README.md", ROOT / "models/README.md", *sorted((ROOT / "docs").glob("*.md"))]
 LAYERS = [
-    {"arrays", "errors", "events", "files", "labels", "pages", "text"},
+    {"arrays", "errors", "events", "files", "labels", "nats_cluster", "text"},
     {"audio", "features", "model"},
-    {"monitor", "sinks", "sources"},
+    {"monitor", "sinks", "readers", "calls", "views", "sources"},
     {"runner", "training"},
     {"cli"},
 ]

@@ -17,8 +17,8 @@ from streamemo.cli import (
     record,
     report,
     tail,
+    test_alert,
     train,
-    webhook,
 )
 from streamemo.errors import StreamemoError
 
@@ -69,7 +69,7 @@ for _command in (
     report.report,
     demo.demo,
     devices.devices,
-    webhook.test_alert,
+    test_alert.test_alert,
     train.train,
     evaluate.evaluate,
     inspect.inspect,

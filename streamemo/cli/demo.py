@@ -14,10 +14,10 @@ def demo(model: ModelName = "default", encoder_dir: EncoderFolder = None) -> Non
     Example: streamemo demo --model classic
     """
     use_one_thread()
-    from streamemo.cli import running
-    from streamemo.model.store import load_model
+    from streamemo.cli import outputs
+    from streamemo.model.loading import load_model
     from streamemo.runner.runner import Runner
-    from streamemo.runner.stream import Analysis
+    from streamemo.runner.stream_analyser import Analysis
     from streamemo.sources.options import AGENT, CALLER, FeedOptions
     from streamemo.sources.recordings.source import RecordingSource
 
@@ -30,4 +30,4 @@ def demo(model: ModelName = "default", encoder_dir: EncoderFolder = None) -> Non
     runner = Runner([source], Analysis(loaded, Path(model).name))
     if not on_screen:
         say(f"this is {CAPTION}")
-    running.run(runner, None if on_screen else running.STANDARD_OUTPUT, CAPTION)
+    outputs.run(runner, None if on_screen else outputs.STANDARD_OUTPUT, CAPTION)

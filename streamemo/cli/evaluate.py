@@ -5,20 +5,20 @@ from typing import TYPE_CHECKING, Annotated
 import msgspec
 import typer
 
-from streamemo.cli import learning
+from streamemo.cli import training_options
 from streamemo.cli.options import EncoderFolder, option, say, split_commas
 from streamemo.errors import StreamemoError, import_extra
 from streamemo.files import write_whole
 from streamemo.text import printable
 
 if TYPE_CHECKING:
-    from streamemo.training.evaluation import Evaluation
+    from streamemo.training.evaluation.evaluate import Evaluation
 
 OUTPUT = "Output"
 
 
 def evaluate(
-    corpora: learning.Corpora,
+    corpora: training_options.Corpora,
     model: Annotated[
         str | None, typer.Option(metavar="NAME_OR_FILE", help="Score this saved model.")
     ] = None,
@@ -39,27 +39,28 @@ def evaluate(
     predictions: Annotated[
         Path | None, option(OUTPUT, metavar="FILE", help="Write a CSV row for each clip.")
     ] = None,
-    emotions: learning.Emotions = None,
-    features: learning.Features = None,
-    rate: learning.Rate = None,
-    telephone: learning.Telephone = None,
-    augment: learning.Augment = None,
-    network: learning.Network = None,
-    confusion: learning.Confusion = None,
-    ga: learning.Ga = None,
-    svm: learning.Svm = None,
-    seed: learning.Seed = None,
-    workers: learning.Workers = None,
-    cluster: learning.Cluster = None,
+    emotions: training_options.Emotions = None,
+    features: training_options.Features = None,
+    rate: training_options.Rate = None,
+    telephone: training_options.Telephone = None,
+    augment: training_options.Augment = None,
+    network: training_options.Network = None,
+    confusion: training_options.Confusion = None,
+    ga: training_options.Ga = None,
+    svm: training_options.Svm = None,
+    seed: training_options.Seed = None,
+    workers: training_options.Workers = None,
+    cluster: training_options.Cluster = None,
 ) -> None:
     """Score a saved model, or cross-validate a method with speakers kept apart.
 
     Example: streamemo evaluate clips --method ward --folds loso --report scores.html
     """
-    from streamemo.cli.bars import progress_bars
-    from streamemo.model.store import load_model
-    from streamemo.training import evaluate_method, evaluate_model, load_corpus, presenting
-    from streamemo.training.cluster import on_cluster
+    from streamemo.cli.progress_bars import progress_bars
+    from streamemo.model.loading import load_model
+    from streamemo.training import evaluate_method, evaluate_model, load_corpus
+    from streamemo.training.dask_cluster import on_cluster
+    from streamemo.training.evaluation.report import to_html
 
     if (model is None) == (method is None):
         raise StreamemoError("give either --model to score, or --method to cross-validate")
@@ -70,25 +71,27 @@ def evaluate(
     if report:
         import_extra("matplotlib", "plots", "--report")
     clips = load_corpus(*corpora, emotions=split_commas(emotions))
-    learning.check_outputs([report, predictions], corpora, clips, model)
+    training_options.check_outputs([report, predictions], corpora, clips, model)
     n_jobs = workers or -1
     with on_cluster(cluster), progress_bars() as progress:
         if method:
             given = plain | {"telephone": telephone}
-            settings = learning.make_settings(clips, method, features, rate, ga, svm, **given)
+            settings = training_options.make_settings(
+                clips, method, features, rate, ga, svm, **given
+            )
             result = evaluate_method(settings, clips, folds, n_jobs=n_jobs, progress=progress)
         else:
             loaded = load_model(str(model))
             result = evaluate_model(
                 loaded, clips, telephone=telephone, n_jobs=n_jobs, progress=progress
             )
-    learning.list_skipped(result.predictions.clips, result.skipped)
+    training_options.list_skipped(result.predictions.clips, result.skipped)
     for warning in result.warnings:
         say(f"warning: {warning}")
     if predictions:
         write_whole(predictions, result.to_csv())
     if report:
-        write_whole(report, presenting.to_html(result))
+        write_whole(report, to_html(result))
     if as_json:
         extras = {"warnings": result.warnings, "n_skipped": len(result.skipped)}
         sys.stdout.buffer.write(
@@ -102,7 +105,7 @@ def _print(result: "Evaluation") -> None:
     from rich.console import Console
     from rich.table import Table
 
-    from streamemo.training.presenting import headline, tables
+    from streamemo.training.evaluation.report import headline, tables
 
     console = Console(
         markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 160

@@ -22,7 +22,7 @@ def inspect(
 
     Example: streamemo inspect default
     """
-    from streamemo.model.store import load_model
+    from streamemo.model.loading import load_model
 
     loaded = load_model(model)
     print_tree(loaded)

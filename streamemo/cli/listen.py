@@ -154,10 +154,10 @@ def listen(
     Example: streamemo listen rtp://:4000 --log calls.jsonl
     """
     use_one_thread()
-    from streamemo.cli import running
-    from streamemo.model.store import load_model
+    from streamemo.cli import outputs
+    from streamemo.model.loading import load_model
     from streamemo.runner.runner import Runner, default_workers
-    from streamemo.runner.stream import Analysis
+    from streamemo.runner.stream_analyser import Analysis
     from streamemo.sources import access
     from streamemo.sources.opening import open_source
     from streamemo.sources.options import FeedOptions, parse_roles
@@ -210,7 +210,7 @@ def listen(
         paced=realtime,
     )
     if publish:
-        from streamemo.sinks.nats.publisher import NatsSink
+        from streamemo.sinks.nats import NatsSink
 
         runner.sinks.append(NatsSink(",".join(publish), str(node), runner.run_id, runner.notify))
     if webhook:
@@ -221,8 +221,8 @@ def listen(
         from streamemo.runner.metrics import MetricsSink
 
         runner.sinks.append(MetricsSink(metrics, runner))
-    default_log = DEFAULT_LOG if sys.stdout.isatty() else running.STANDARD_OUTPUT
-    running.run(runner, None if no_log else log or default_log)
+    default_log = DEFAULT_LOG if sys.stdout.isatty() else outputs.STANDARD_OUTPUT
+    outputs.run(runner, None if no_log else log or default_log)
 
 
 def _has_piped_input() -> bool:

@@ -48,7 +48,7 @@ def record(
     Example: streamemo record my-voice --takes 8
     """
     from streamemo.sources.microphone import MicrophoneSource
-    from streamemo.training.recording import Recorder
+    from streamemo.training.corpus.recorder import Recorder
 
     wanted = list(dict.fromkeys(map(canonical_label, split_commas(emotions))))
     for name in (*wanted, speaker):

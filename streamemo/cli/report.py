@@ -9,7 +9,7 @@ import typer
 from streamemo.cli.options import LogOrUrl, say
 from streamemo.errors import StreamemoError
 from streamemo.files import check_writable, write_whole
-from streamemo.sinks.reading import read_events
+from streamemo.readers.events import read_events
 
 
 def report(
@@ -28,7 +28,7 @@ def report(
 
     Example: streamemo report calls.jsonl --day yesterday -o yesterday.html
     """
-    from streamemo.sinks.report import Report
+    from streamemo.views.report import Report
 
     check_writable(output, not_over=[Path(log)])
     try:

@@ -12,9 +12,9 @@ import typer
 from streamemo.cli.options import DEFAULT_LOG, LogOrUrl, say, split_commas
 from streamemo.events import Alert, Event, Notice
 from streamemo.labels import canonical_label
-from streamemo.sinks.describe import describe, time_of_day, who
-from streamemo.sinks.reading import read_events
+from streamemo.readers.events import read_events
 from streamemo.text import without_credentials
+from streamemo.views.event_text import describe, time_of_day, who
 
 Batch = list[tuple[bytes, Event]]
 
@@ -103,7 +103,7 @@ def _show_dashboard(
 ) -> None:
     from rich.console import Console
 
-    from streamemo.sinks.dashboard.screen import Dashboard
+    from streamemo.views.dashboard.screen import Dashboard
 
     board = Dashboard(name)
     if not sys.stdout.isatty():

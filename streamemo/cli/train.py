@@ -3,28 +3,28 @@ from typing import Annotated
 
 import typer
 
-from streamemo.cli import learning
-from streamemo.cli.learning import TREE
+from streamemo.cli import training_options
 from streamemo.cli.options import EncoderFolder, option, say, split_commas
+from streamemo.cli.training_options import TREE
 from streamemo.errors import StreamemoError
 
 
 def train(
-    corpora: learning.Corpora,
+    corpora: training_options.Corpora,
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="FILE", help="The model file to write.")
     ],
     method: Annotated[str, typer.Option(metavar="ga|ward", help="How the tree is found.")] = "ward",
     encoder_dir: EncoderFolder = None,
-    emotions: learning.Emotions = None,
-    features: learning.Features = None,
-    rate: learning.Rate = None,
-    telephone: learning.Telephone = None,
-    augment: learning.Augment = None,
-    network: learning.Network = None,
-    confusion: learning.Confusion = None,
-    ga: learning.Ga = None,
-    svm: learning.Svm = None,
+    emotions: training_options.Emotions = None,
+    features: training_options.Features = None,
+    rate: training_options.Rate = None,
+    telephone: training_options.Telephone = None,
+    augment: training_options.Augment = None,
+    network: training_options.Network = None,
+    confusion: training_options.Confusion = None,
+    ga: training_options.Ga = None,
+    svm: training_options.Svm = None,
     neutral_prior: Annotated[
         float | None,
         option(
@@ -34,25 +34,25 @@ def train(
             show_default="0.55",
         ),
     ] = None,
-    seed: learning.Seed = None,
-    workers: learning.Workers = None,
-    cluster: learning.Cluster = None,
+    seed: training_options.Seed = None,
+    workers: training_options.Workers = None,
+    cluster: training_options.Cluster = None,
 ) -> None:
     """Train a tree on labelled clips.
 
     Example: streamemo train clips --method ga -o tree.joblib
     """
-    from streamemo.cli.bars import progress_bars
     from streamemo.cli.inspect import print_tree
-    from streamemo.training.cluster import on_cluster
-    from streamemo.training.corpus import load_corpus
-    from streamemo.training.trainer import extract_for_training, fit_model, voices_warning
+    from streamemo.cli.progress_bars import progress_bars
+    from streamemo.training.corpus.loading import load_corpus
+    from streamemo.training.dask_cluster import on_cluster
+    from streamemo.training.pipeline import extract_for_training, fit_model, voices_warning
 
     if method.lower() not in ("ga", "ward"):
         raise StreamemoError(f"--method takes ga or ward, not {method!r}")
     clips = load_corpus(*corpora, emotions=split_commas(emotions))
-    learning.check_outputs([output], corpora, clips)
-    settings = learning.make_settings(
+    training_options.check_outputs([output], corpora, clips)
+    settings = training_options.make_settings(
         clips,
         method,
         features,
@@ -68,7 +68,7 @@ def train(
     )
     with on_cluster(cluster), progress_bars() as progress:
         examples = extract_for_training(clips, settings, workers or -1, progress)
-        learning.list_skipped(clips, examples.skipped)
+        training_options.list_skipped(clips, examples.skipped)
         model = fit_model(examples, settings, workers or -1, progress)
     model.save(output)
     print_tree(model)

@@ -7,10 +7,10 @@ import numpy as np
 
 from streamemo.arrays import Bools, Floats
 from streamemo.features import FeatureSet
+from streamemo.model.baseline import Voices
 from streamemo.model.projection import Projection
 from streamemo.model.provenance import Provenance
 from streamemo.model.tree import Tree
-from streamemo.model.voices import Voices
 
 NOT_SPEECH, SPEECH = "not speech", "speech"
 
@@ -50,7 +50,7 @@ class Model:
         return self.speech_check.tree.decisions(self.speech_check.projection(features))[:, 0] < 0
 
     def save(self, path: str | Path) -> None:
-        from streamemo.model.store import save_model
+        from streamemo.model.loading import save_model
 
         save_model(self, path)
 

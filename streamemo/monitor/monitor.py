@@ -11,7 +11,7 @@ from streamemo.events import Alert, Event, Notice, StreamEnd, Utterance
 from streamemo.model.model import Model
 from streamemo.monitor.alerts import AlertRule
 from streamemo.monitor.frontend import Frontend, Segment
-from streamemo.monitor.judge import Judge
+from streamemo.monitor.tone import Judge
 
 # Audio in the wrong format is loud noise, of which the odd moment may pass for speech.
 LOUD_WITHOUT_SPEECH_S, STRAY_SPEECH_S = 15.0, 1.0

@@ -16,11 +16,11 @@ from msgspec.structs import replace
 from streamemo.errors import StreamemoError
 from streamemo.events import Alert, Event, Notice, StreamEnd
 from streamemo.monitor.alerts import AlertRule
-from streamemo.runner.lane import Lane, Processor
-from streamemo.runner.process import WorkerProcess
-from streamemo.runner.router import Router
-from streamemo.runner.stream import Analysis, Meter
+from streamemo.runner.lifecycle import Router
+from streamemo.runner.stream_analyser import Analysis, Meter
 from streamemo.runner.worker import Results, Worker
+from streamemo.runner.worker_process import WorkerProcess
+from streamemo.runner.worker_queue import Lane, Processor
 from streamemo.sinks import Sink
 from streamemo.sources.frames import NO_STREAM, TRUNCATED, Note, Source
 

@@ -6,7 +6,7 @@ import msgspec
 
 from streamemo.events import Event, Notice, StreamStart
 from streamemo.runner.shedding import Shedder
-from streamemo.runner.stream import Analysis, Meter, Stream
+from streamemo.runner.stream_analyser import Analysis, Meter, Stream
 from streamemo.sources.frames import NO_STREAM, Admission, Close, Forget, Frame, Note, Open
 
 

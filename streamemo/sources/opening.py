@@ -11,7 +11,7 @@ from streamemo.sources.frames import Source
 from streamemo.sources.options import FeedOptions
 from streamemo.sources.recordings.bytestream import open_bytes
 from streamemo.sources.recordings.source import RecordingSource
-from streamemo.sources.rtp.records import CAPTURE_MAGIC
+from streamemo.sources.rtp.pcap import CAPTURE_MAGIC
 
 _URL_PARAMETERS = ("format", "rate", "channels", "role", "roles", "call")
 

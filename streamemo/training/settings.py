@@ -5,13 +5,13 @@ from dataclasses import asdict, dataclass, field, replace
 
 from streamemo.errors import StreamemoError
 from streamemo.features import FeatureSet
-from streamemo.model.voices import Voices
-from streamemo.training.clips import Clip
-from streamemo.training.estimator import TreeClassifier
-from streamemo.training.extraction import clip_groups
-from streamemo.training.ga import GaSettings, GATree
-from streamemo.training.svm import N_SUPPORT, SvmSettings
-from streamemo.training.ward import CONFUSIONS, WardTree
+from streamemo.model.baseline import Voices
+from streamemo.training.corpus.clips import Clip
+from streamemo.training.extraction.extract import clip_groups
+from streamemo.training.trees.estimator import TreeClassifier
+from streamemo.training.trees.ga import GaSettings, GATree
+from streamemo.training.trees.svm import N_SUPPORT, SvmSettings
+from streamemo.training.trees.ward import CONFUSIONS, WardTree
 
 METHODS = ("ga", "ward", "flat")
 # With fewer, a tree learns the quirks of each speaker's scores, and does better with no network.

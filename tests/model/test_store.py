@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from streamemo import load_model
 from streamemo.errors import ModelError
-from streamemo.model.store import BUNDLED, bundled_path
+from streamemo.model.loading import BUNDLED, bundled_path
 from tests.helpers import monitor_events, of_type, voice
 
 FIRST_FORMAT = Path(__file__).with_name("format-1.joblib")

@@ -5,7 +5,7 @@ import pytest
 import soundfile
 
 from streamemo import Monitor
-from streamemo.monitor.baseline import Baseline
+from streamemo.monitor.baseline_tracker import Baseline
 from streamemo.monitor.frontend import Frontend
 from tests.helpers import DEMO, RATE, monitor_events, of_type
 

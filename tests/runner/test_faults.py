@@ -9,8 +9,8 @@ import pytest
 
 from streamemo.runner.metrics import MetricsSink
 from streamemo.runner.runner import Runner
-from streamemo.runner.stream import Analysis
-from streamemo.sinks.messages import MessageSink
+from streamemo.runner.stream_analyser import Analysis
+from streamemo.sinks.stderr import MessageSink
 from streamemo.sources.opening import open_source
 from streamemo.sources.options import FeedOptions
 from tests.helpers import (

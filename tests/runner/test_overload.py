@@ -3,9 +3,9 @@ import threading
 import pytest
 
 from streamemo.audio.formats import Format
-from streamemo.runner import lane
+from streamemo.runner import worker_queue as lane
 from streamemo.runner.shedding import Shedder
-from streamemo.runner.stream import Analysis
+from streamemo.runner.stream_analyser import Analysis
 from streamemo.runner.worker import Batch, Worker
 from streamemo.sources.frames import Audio, Close, Open
 from tests.helpers import raw

@@ -9,8 +9,8 @@ import pytest
 
 from streamemo import Notice
 from streamemo.errors import SinkError
-from streamemo.sinks.nats import publisher
-from streamemo.sinks.nats.liveness import Liveness
+from streamemo.readers.node_liveness import Liveness
+from streamemo.sinks import nats as publisher
 from tests.helpers import (
     Process,
     certificate,

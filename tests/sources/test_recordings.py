@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamemo.errors import CorpusError, SourceError
-from streamemo.training.clips import Clip
+from streamemo.training.corpus.clips import Clip
 from tests.helpers import (
     DEMO,
     RATE,

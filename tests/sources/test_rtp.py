@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from streamemo.errors import SourceError
 from streamemo.sources.frames import Close, Open, Reformat, Unread
 from streamemo.sources.options import FeedOptions
-from streamemo.sources.rtp.media import Media
+from streamemo.sources.rtp.flow_description import Media
 from streamemo.sources.rtp.packet import parse_goodbyes, parse_rtp
 from streamemo.sources.rtp.payloads import STATIC_PAYLOADS, parse_mapping
 from streamemo.sources.rtp.receiver import Receiver

@@ -15,7 +15,7 @@ from streamemo.sources.frames import Close, Open, Reformat
 from streamemo.sources.options import FeedOptions
 from streamemo.sources.recordings.bytestream import open_bytes
 from streamemo.sources.rtp.datagrams import Unwrapper
-from streamemo.sources.rtp.records import Records
+from streamemo.sources.rtp.pcap import Records
 from streamemo.sources.tcp.audiosocket import AudioSocketSession
 from streamemo.sources.tcp.session import Call
 from streamemo.sources.tcp.websocket import WebSocketSession

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from streamemo.errors import SourceError
 from streamemo.sources.options import FeedOptions
+from streamemo.sources.recordings.blocks import CUT_OFF, Block
 from streamemo.sources.recordings.bytestream import ByteStream
-from streamemo.sources.recordings.pieces import CUT_OFF, Block
 from streamemo.sources.recordings.reader import read_recording
 from tests.helpers import pieces, voice
 

@@ -5,11 +5,11 @@ import pytest
 
 from streamemo.model.network import LEAST_CHANCE
 from streamemo.training import FeatureSet, Settings
-from streamemo.training.clips import Clip
-from streamemo.training.committee import Committee, narrow
-from streamemo.training.extraction import Examples
-from streamemo.training.lessons import Lessons
-from streamemo.training.preparing import prepare
+from streamemo.training.corpus.clips import Clip
+from streamemo.training.extraction.extract import Examples
+from streamemo.training.network.ensemble import Committee, narrow
+from streamemo.training.sampling.sampler import Lessons
+from streamemo.training.tree_inputs import prepare
 
 
 def examples_of(features, emotions, speakers, corpora=None):

@@ -10,15 +10,15 @@ from streamemo.training import (
     Settings,
     evaluate_method,
     extract_features,
-    extraction,
     load_corpus,
     train_model,
 )
-from streamemo.training.augment import CODECS, Line
-from streamemo.training.clips import Clip
-from streamemo.training.corpus import fingerprints
-from streamemo.training.predicting import Predictions
-from streamemo.training.scoring import score
+from streamemo.training.corpus.clips import Clip
+from streamemo.training.corpus.loading import fingerprints
+from streamemo.training.evaluation.predictions import Predictions
+from streamemo.training.evaluation.scores import score
+from streamemo.training.extraction import extract
+from streamemo.training.extraction.simulated_line import CODECS, Line
 from tests.helpers import RATE, voice
 
 MFCC = FeatureSet("mfcc14")
@@ -29,7 +29,7 @@ def test_the_cache_serves_a_second_run_until_a_clip_changes(tmp_path, monkeypatc
     soundfile.write(path := tmp_path / "a.wav", np.pad(voice(150, 1), 2400), RATE)
     first = extract_features([Clip(path, "x")], MFCC, augment=2, n_jobs=1)
     with monkeypatch.context() as patch:
-        patch.delattr(extraction, "hear")
+        patch.delattr(extract, "hear")
         np.testing.assert_array_equal(
             extract_features([Clip(path, "x")], MFCC, augment=2).features, first.features
         )

@@ -12,10 +12,10 @@ from sklearn.svm import LinearSVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from streamemo.training import GaSettings, GATree, SvmSettings, WardTree
-from streamemo.training.cluster import on_cluster
-from streamemo.training.fitness import make_trial
+from streamemo.training.dask_cluster import on_cluster
 from streamemo.training.folds import assign_folds
-from streamemo.training.ward import branches
+from streamemo.training.trees.ga_fitness import make_trial
+from streamemo.training.trees.ward import branches
 from tests.helpers import free_port
 
 SMALL_GA = GaSettings(population=10, generations=6)

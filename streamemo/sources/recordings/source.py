@@ -13,11 +13,11 @@ from streamemo.errors import SourceError
 from streamemo.sources.frames import NO_STREAM, TRUNCATED, Emit, Frame, Note
 from streamemo.sources.options import AGENT, CALLER, MIXED, FeedOptions
 from streamemo.sources.pacing import STEP_S, Pacer
+from streamemo.sources.recordings.blocks import Block, Damage, NextPart, Piece
 from streamemo.sources.recordings.bytestream import open_bytes
-from streamemo.sources.recordings.channels import ChannelComparison
-from streamemo.sources.recordings.pieces import Block, Damage, NextPart, Piece
+from streamemo.sources.recordings.copied_channels import ChannelComparison
 from streamemo.sources.recordings.reader import read_recording
-from streamemo.sources.rtp.records import CAPTURE_MAGIC
+from streamemo.sources.rtp.pcap import CAPTURE_MAGIC
 from streamemo.sources.tracks import Tracks, drain
 from streamemo.text import clock
 

@@ -15,8 +15,8 @@ from streamemo.sources.pacing import STEP_S, Pacer
 from streamemo.sources.recordings.bytestream import open_bytes
 from streamemo.sources.rtp.datagrams import Address, Unwrapper
 from streamemo.sources.rtp.packet import parse_rtp
+from streamemo.sources.rtp.pcap import Records
 from streamemo.sources.rtp.receiver import Receiver
-from streamemo.sources.rtp.records import Records
 from streamemo.sources.rtp.reorder import OPENING_PACKETS
 from streamemo.sources.rtp.signalling import Signalling
 from streamemo.sources.tracks import LIVE_PATIENCE_S, drain

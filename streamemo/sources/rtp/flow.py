@@ -6,11 +6,11 @@ from collections.abc import Callable
 from streamemo.audio.formats import FRAME_SIZES, Format
 from streamemo.sources.frames import NO_STREAM, Frame, Note
 from streamemo.sources.options import UNKNOWN
-from streamemo.sources.rtp.media import Media
+from streamemo.sources.rtp.flow_description import Media
+from streamemo.sources.rtp.l16_format import MEASURE_S, MOST_MEASURED, measure_l16
 from streamemo.sources.rtp.packet import Packet
 from streamemo.sources.rtp.payloads import COMFORT_NOISE, KEY_PRESS, STATIC_PAYLOADS, Payload
 from streamemo.sources.rtp.reorder import OPENING_PACKETS, Reorderer, distance
-from streamemo.sources.rtp.timing import MEASURE_S, MOST_MEASURED, measure_l16
 from streamemo.sources.tracks import Tracks
 
 # A timestamp this much further on than the clock, or any way back, was reset by the sender.

@@ -9,7 +9,7 @@ from streamemo.sources.frames import NO_STREAM, Frame, Note
 from streamemo.sources.options import AGENT, UNKNOWN, UNNAMED, FeedOptions
 from streamemo.sources.rtp.datagrams import Address
 from streamemo.sources.rtp.flow import Flow
-from streamemo.sources.rtp.media import Media
+from streamemo.sources.rtp.flow_description import Media
 from streamemo.sources.rtp.packet import is_side_traffic, parse_goodbyes, parse_rtp
 from streamemo.sources.tracks import ROLES_UNKNOWN
 

@@ -13,7 +13,7 @@ from streamemo.sources.frames import NO_STREAM, Emit, Note
 from streamemo.sources.options import FeedOptions
 from streamemo.sources.pacing import StallWatch
 from streamemo.sources.rtp.datagrams import Address
-from streamemo.sources.rtp.media import Media
+from streamemo.sources.rtp.flow_description import Media
 from streamemo.sources.rtp.payloads import STATIC_PAYLOADS
 from streamemo.sources.rtp.receiver import Receiver
 from streamemo.sources.tracks import LIVE_PATIENCE_S, drain

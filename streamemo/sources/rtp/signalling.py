@@ -8,7 +8,7 @@ from functools import cache
 
 from streamemo.sources.options import MIXED, UNKNOWN, FeedOptions, role_of_side
 from streamemo.sources.rtp.datagrams import Address
-from streamemo.sources.rtp.media import Dialog, Media
+from streamemo.sources.rtp.flow_description import Dialog, Media
 from streamemo.sources.rtp.payloads import STATIC_PAYLOADS
 from streamemo.sources.rtp.sip import (
     AudioLine,

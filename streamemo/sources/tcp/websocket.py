@@ -13,8 +13,8 @@ from websockets.server import ServerProtocol
 from websockets.typing import Subprotocol
 
 from streamemo.errors import SourceError
-from streamemo.sources.tcp.messages import MediaMessages
 from streamemo.sources.tcp.session import Call
+from streamemo.sources.tcp.websocket_messages import MediaMessages
 
 LARGEST_MESSAGE_BYTES = 1 << 20
 

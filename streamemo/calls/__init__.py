@@ -1,0 +1,1 @@
+"""Events folded into streams and calls, which every view then shows. No I/O."""

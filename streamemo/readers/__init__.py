@@ -1,0 +1,1 @@
+"""Read events back from a log or from NATS."""

@@ -1,0 +1,71 @@
+"""A `Worker` in a process of its own."""
+
+import contextlib
+import multiprocessing
+import os
+import signal
+import sys
+from multiprocessing import resource_tracker
+from typing import Any
+
+import msgspec
+
+from streamemo.runner.stream_analyser import Analysis
+from streamemo.runner.worker import Batch, Results, Worker
+
+# Below the receiving process, so that overload is met by the shedding rule and not by lost packets.
+NICENESS = 2
+SILENT_S = 60.0  # a worker that takes this long over one batch has hung
+
+
+class WorkerDied(Exception):
+    pass
+
+
+class WorkerProcess:
+    def __init__(self, analysis: Analysis) -> None:
+        context = multiprocessing.get_context("spawn")  # forking a process with threads is unsafe
+        self._pipe, theirs = context.Pipe()
+        self._process = context.Process(target=_serve, args=(theirs,), daemon=True)
+        _hold_signals()
+        self._process.start()
+        theirs.close()
+        self._decoder = msgspec.msgpack.Decoder(Results)
+        with contextlib.suppress(OSError):  # `process` reports the death
+            self._pipe.send(analysis)
+
+    def process(self, batch: Batch) -> Results:
+        try:
+            self._pipe.send_bytes(msgspec.msgpack.encode(batch))
+            if not self._pipe.poll(SILENT_S):
+                raise WorkerDied("it stopped answering")
+            return self._decoder.decode(self._pipe.recv_bytes())
+        except (EOFError, OSError) as error:
+            self._process.join(1)
+            raise WorkerDied(f"exit code {self._process.exitcode}") from error
+
+    def close(self) -> None:
+        self._pipe.close()
+        self._process.kill()
+        self._process.join()
+
+
+def _hold_signals() -> None:
+    """A process inherits this thread's mask, so Ctrl-C cannot catch a worker while it starts."""
+    if sys.platform != "win32":
+        resource_tracker.ensure_running()  # starting it would undo the mask
+        signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGHUP))
+
+
+def _serve(pipe: Any) -> None:
+    """Runs until the parent closes its end of the pipe, or dies."""
+    for stop_signal in (signal.SIGINT, signal.SIGTERM):  # the parent finishes the streams first
+        signal.signal(stop_signal, signal.SIG_IGN)
+    if sys.platform != "win32":
+        os.nice(NICENESS)
+    decoder = msgspec.msgpack.Decoder(Batch)
+    with contextlib.suppress(EOFError, ConnectionError):
+        worker = Worker(pipe.recv())
+        while True:
+            results = worker.process(decoder.decode(pipe.recv_bytes()))
+            pipe.send_bytes(msgspec.msgpack.encode(results))

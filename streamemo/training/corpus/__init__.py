@@ -1,0 +1,1 @@
+"""Stage 1: find labelled clips, and read their audio."""

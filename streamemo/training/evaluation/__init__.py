@@ -1,0 +1,1 @@
+"""Score a saved model, or cross-validate a method."""

@@ -1,0 +1,1 @@
+"""Stage 2: send clips down simulated lines, extract their features, and project those."""

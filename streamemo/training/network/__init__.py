@@ -1,0 +1,1 @@
+"""Stage 4, optional: train the network whose scores a tree takes as its inputs."""

@@ -1,0 +1,1 @@
+"""Stage 3: weight the rows, and draw them with varied emotions and with baselines."""
