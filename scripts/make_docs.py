@@ -24,6 +24,9 @@ WIDTH, HEIGHT = 92, 21
 def event_schema():
     schema = msgspec.json.schema(Event)
     for name, definition in schema["$defs"].items():
+        if "enum" in definition:  # a later release may add values
+            definition |= {"type": "string", "examples": definition.pop("enum")}
+            continue
         definition["required"] += ["v", "time"] + ["stream"] * (name != "Notice")
         definition["properties"] |= {
             "v": {"const": 1},

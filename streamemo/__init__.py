@@ -11,7 +11,17 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from streamemo.errors import StreamemoError
-from streamemo.events import Alert, Event, Notice, StreamEnd, StreamStart, Utterance, parse_event
+from streamemo.events import (
+    Alert,
+    EndReason,
+    Event,
+    Notice,
+    NoticeKind,
+    StreamEnd,
+    StreamStart,
+    Utterance,
+    parse_event,
+)
 from streamemo.monitor.alerts import AlertRule
 
 if TYPE_CHECKING:
@@ -23,10 +33,12 @@ if TYPE_CHECKING:
 __all__ = [
     "Alert",
     "AlertRule",
+    "EndReason",
     "Event",
     "Model",
     "Monitor",
     "Notice",
+    "NoticeKind",
     "StreamEnd",
     "StreamStart",
     "StreamemoError",

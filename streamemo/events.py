@@ -1,7 +1,8 @@
 """What the monitor reports, and its JSON form. `docs/events.md` describes each field."""
 
 from datetime import datetime
-from typing import Annotated
+from enum import StrEnum, auto
+from typing import Annotated, Self
 
 import msgspec
 
@@ -13,6 +14,72 @@ LONGEST_HOLD_S = 1800.0  # a caller who is heard again any later is making anoth
 
 Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e10)]
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+
+
+class _OpenEnum(StrEnum):
+    """A later release may add values, so one that is not listed is kept as it is."""
+
+    @classmethod
+    def _missing_(cls, value: object) -> Self:
+        member = str.__new__(cls, value)
+        member._name_ = member._value_ = str(value)
+        return member
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+
+class NoticeKind(_OpenEnum):
+    """What a notice is about."""
+
+    SOURCE_ERROR = auto()
+    TRUNCATED = auto()
+    NO_AUDIO = auto()
+    ENCRYPTED = auto()
+    BAD_MESSAGE = auto()
+    INVALID_SAMPLES = auto()
+    STREAM_ERROR = auto()
+    UNKNOWN_PAYLOAD = auto()
+    UNKNOWN_FORMAT = auto()
+    WRONG_FORMAT = auto()
+    NO_SPEECH = auto()
+    ROLES_UNKNOWN = auto()
+    UNKNOWN_ROLE = auto()
+    SILENT_MICROPHONE = auto()
+    DEVICE_LOST = auto()
+    REFUSED = auto()
+    STREAM_LIMIT = auto()
+    MESSAGE_LIMIT = auto()
+    IDLE = auto()
+    OVERLOAD = auto()
+    AUDIO_DROPPED = auto()
+    RESUMED = auto()
+    WORKER_CRASHED = auto()
+    WEBHOOK_DOWN = auto()
+    WEBHOOK_UP = auto()
+    WEBHOOK_FAILED = auto()
+    BROKER_DOWN = auto()
+    BROKER_UP = auto()
+    EVENTS_DROPPED = auto()
+    BASELINE_RESET = auto()
+    NO_ALERTS = auto()
+    NODE_LOST = auto()
+    NODE_BACK = auto()
+    READING = auto()
+
+
+class EndReason(_OpenEnum):
+    """Why a stream ended."""
+
+    END_OF_INPUT = auto()
+    HANGUP = auto()
+    BYE = auto()
+    IDLE = auto()
+    CONNECTION_LOST = auto()
+    FORMAT_CHANGED = auto()
+    ROLE_CHANGED = auto()
+    SHUTDOWN = auto()
+    ERROR = auto()
 
 
 class _Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="type"):
@@ -62,6 +129,11 @@ class Utterance(_Event, frozen=True, kw_only=True, tag="utterance"):
     loss: Share = 0.0
 
     @property
+    def utterance_id(self) -> int:
+        """Unique within its stream. It is the start in milliseconds, so every log has it."""
+        return round(self.start * 1000)
+
+    @property
     def best_guess(self) -> str:
         """The likeliest emotion, even when `emotion` is uncertain."""
         return max(self.probabilities, key=self.probabilities.__getitem__, default=self.emotion)
@@ -80,7 +152,7 @@ class StreamEnd(_Event, frozen=True, kw_only=True, tag="stream_end"):
     """A stream closed."""
 
     duration: Seconds
-    reason: str
+    reason: EndReason
     speech_time: Seconds
     emotion_time: dict[str, Seconds]
     alerts: int
@@ -91,7 +163,7 @@ class StreamEnd(_Event, frozen=True, kw_only=True, tag="stream_end"):
 class Notice(_Event, frozen=True, kw_only=True, tag="notice"):
     """Something that the operator should know, about one stream or the whole process."""
 
-    kind: str
+    kind: NoticeKind
     message: str
     at: Seconds | None = None
     traceback: str | None = None

@@ -7,12 +7,21 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from streamemo.calls.coverage import NOTABLE_S, Coverage
-from streamemo.events import ANGER, LONGEST_HOLD_S, Alert, Event, StreamEnd, StreamStart, Utterance
+from streamemo.events import (
+    ANGER,
+    LONGEST_HOLD_S,
+    Alert,
+    EndReason,
+    Event,
+    StreamEnd,
+    StreamStart,
+    Utterance,
+)
 
 LEGS_APART_S = 60.0  # how long after one side of a call has ended another may still begin
 MOST_CANDIDATES = 16  # of the calls with one id, the latest that a stream may belong to
-_FINAL_REASONS = ("hangup", "bye", "end_of_input")
-_PAUSES = ("idle", "format_changed")  # after these, no audio is missed
+_FINAL_REASONS = (EndReason.HANGUP, EndReason.BYE, EndReason.END_OF_INPUT)
+_PAUSES = (EndReason.IDLE, EndReason.FORMAT_CHANGED)  # after these, no audio is missed
 
 
 @dataclass(slots=True, eq=False)

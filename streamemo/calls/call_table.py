@@ -6,8 +6,16 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from streamemo.calls.coverage import Coverage
-from streamemo.events import ANGER, Alert, Event, Notice, StreamEnd, StreamStart, Utterance
-from streamemo.readers.node_liveness import NODE_LOST
+from streamemo.events import (
+    ANGER,
+    Alert,
+    Event,
+    Notice,
+    NoticeKind,
+    StreamEnd,
+    StreamStart,
+    Utterance,
+)
 
 MOST_ENDED = 200
 MOST_RECENT = 60
@@ -81,7 +89,7 @@ class Floor:
     def update(self, events: Iterable[Event]) -> None:
         for event in events:
             run = event.id.rpartition("-")[0] if event.id and event.node else ""
-            if isinstance(event, Notice) and event.kind == NODE_LOST:
+            if isinstance(event, Notice) and event.kind == NoticeKind.NODE_LOST:
                 self.lost_runs[run] = event.node or ""
                 for key in [key for key in self.live if key[0] == run]:
                     self._end(key, "lost")

@@ -2,26 +2,26 @@
 
 from dataclasses import dataclass, field
 
-from streamemo.events import Event, Notice, StreamEnd, Utterance
+from streamemo.events import EndReason, Event, Notice, NoticeKind, StreamEnd, Utterance
 from streamemo.text import clock
 
 UNANALYSED = "not analysed"  # stands where an emotion would, in a timeline
 NOTABLE_S = 0.5
 # Kinds of notice, and how a view puts them. After the first kinds nothing is analysed for a while.
 _BLINDING = {
-    "audio_dropped": "audio dropped",
-    "stream_limit": "over --max-streams",
-    "encrypted": "encrypted",
-    "unknown_payload": "unknown codec",
-    "unknown_role": "role unknown",
-    "device_lost": "microphone lost",
+    NoticeKind.AUDIO_DROPPED: "audio dropped",
+    NoticeKind.STREAM_LIMIT: "over --max-streams",
+    NoticeKind.ENCRYPTED: "encrypted",
+    NoticeKind.UNKNOWN_PAYLOAD: "unknown codec",
+    NoticeKind.UNKNOWN_ROLE: "role unknown",
+    NoticeKind.DEVICE_LOST: "microphone lost",
 }
 _DOUBTS = {
-    "silent_microphone": "microphone muted?",
-    "no_speech": "wrong format?",
-    "no_audio": "silent throughout",
+    NoticeKind.SILENT_MICROPHONE: "microphone muted?",
+    NoticeKind.NO_SPEECH: "wrong format?",
+    NoticeKind.NO_AUDIO: "silent throughout",
 }
-_FAULTS = {"truncated": "cut off or damaged", "stream_error": "analysis failed"}
+_FAULTS = {NoticeKind.TRUNCATED: "cut off or damaged", NoticeKind.STREAM_ERROR: "analysis failed"}
 WARNINGS = _BLINDING | _DOUBTS | _FAULTS
 
 
@@ -40,7 +40,7 @@ class Coverage:
                 self._resume(event.start)
         elif isinstance(event, Notice):
             at_s = _position_s(event, first)
-            if event.kind == "resumed":
+            if event.kind == NoticeKind.RESUMED:
                 self._resume(at_s)
             elif event.kind in WARNINGS and self.warning not in _FAULTS.values():
                 self.warning = WARNINGS[event.kind]
@@ -49,8 +49,8 @@ class Coverage:
                     self.blind_since_s = at_s
         elif isinstance(event, StreamEnd):
             self._total_s = event.unanalysed_time
-            if event.reason == "error":
-                self.warning = self.warning or _FAULTS["stream_error"]
+            if event.reason == EndReason.ERROR:
+                self.warning = self.warning or _FAULTS[NoticeKind.STREAM_ERROR]
 
     def spans(self, position_s: float) -> list[tuple[float, float, str]]:
         """For a timeline that has come this far."""

@@ -13,7 +13,7 @@ import typer
 
 from streamemo.cli.options import say
 from streamemo.errors import SinkError, StreamemoError
-from streamemo.events import Event, Notice
+from streamemo.events import Event, Notice, NoticeKind
 from streamemo.runner.runner import INCOMPLETE, Runner
 from streamemo.sinks.log import LogSink
 from streamemo.sinks.stderr import MOST_LINES, MessageSink
@@ -63,7 +63,12 @@ class _Failures(MessageSink):
         self._held: deque[Event] = deque(maxlen=MOST_LINES)
 
     def write(self, events: Sequence[Event]) -> None:
-        kinds = (*INCOMPLETE, "no_audio", "webhook_failed", "events_dropped")
+        kinds = (
+            *INCOMPLETE,
+            NoticeKind.NO_AUDIO,
+            NoticeKind.WEBHOOK_FAILED,
+            NoticeKind.EVENTS_DROPPED,
+        )
         self._held += [e for e in events if isinstance(e, Notice) and e.kind in kinds]
 
     def close(self) -> None:

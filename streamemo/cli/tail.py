@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from streamemo.cli.options import DEFAULT_LOG, LogOrUrl, say, split_commas
-from streamemo.events import Alert, Event, Notice
+from streamemo.events import Alert, Event, Notice, NoticeKind
 from streamemo.labels import canonical_label
 from streamemo.readers.events import read_events
 from streamemo.text import without_credentials
@@ -114,7 +114,9 @@ def _show_dashboard(
         return
     with contextlib.closing(board):
         board.show(lambda: signal.raise_signal(signal.SIGINT))
-        for batch in read(True, lambda text: board.write([Notice(kind="reading", message=text)])):
+        for batch in read(
+            True, lambda text: board.write([Notice(kind=NoticeKind.READING, message=text)])
+        ):
             board.write([event for _, event in batch])
         while True:  # a pipe has ended, but its picture stays until the user quits
             time.sleep(0.2)

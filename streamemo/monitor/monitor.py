@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from streamemo.audio.conceal import LONGEST_LOSS_S
 from streamemo.errors import StreamemoError
-from streamemo.events import Alert, Event, Notice, StreamEnd, Utterance
+from streamemo.events import Alert, EndReason, Event, Notice, NoticeKind, StreamEnd, Utterance
 from streamemo.model.model import Model
 from streamemo.monitor.alerts import AlertRule
 from streamemo.monitor.frontend import Frontend, Segment
@@ -74,7 +74,7 @@ class Monitor:
         events = self._events(segments)
         if was_clean and self._frontend.n_invalid:
             message = "some samples are NaN, infinite or far too large; they count as silence"
-            events.append(Notice(kind="invalid_samples", message=message))
+            events.append(Notice(kind=NoticeKind.INVALID_SAMPLES, message=message))
         return events
 
     def gap(self, duration_s: float, lost: bool = False, n_packets: int = 0) -> list[Event]:
@@ -105,14 +105,14 @@ class Monitor:
         """Forget the voices heard so far, as when somebody else takes the microphone."""
         self._judge.reset_baseline()
 
-    def close(self, reason: str = "end_of_input") -> list[Event]:
+    def close(self, reason: EndReason = EndReason.END_OF_INPUT) -> list[Event]:
         """End the open utterance and the stream."""
         if self._closed:
             return []
         self._closed = True
         return [*self.pause(), self.summary(reason)]
 
-    def summary(self, reason: str) -> StreamEnd:
+    def summary(self, reason: EndReason) -> StreamEnd:
         return StreamEnd(
             duration=round(self.position_s, 3),
             reason=reason,
@@ -140,4 +140,4 @@ class Monitor:
             return []
         self._is_vetted = True
         has_speech = sum(self._emotion_s.values()) > STRAY_SPEECH_S
-        return [] if has_speech else [Notice(kind="no_speech", message=NO_SPEECH)]
+        return [] if has_speech else [Notice(kind=NoticeKind.NO_SPEECH, message=NO_SPEECH)]

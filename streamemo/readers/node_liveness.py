@@ -4,10 +4,9 @@ import contextlib
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from streamemo.events import Notice, parse_event
+from streamemo.events import Notice, NoticeKind, parse_event
 
 LOST_AFTER_S = 10.0
-NODE_LOST, NODE_BACK = "node_lost", "node_back"
 
 
 @dataclass
@@ -59,16 +58,16 @@ class Liveness:
             lost = now_s - run.heard_s > LOST_AFTER_S and (run.beating or run.n_open > 0)
             replaced = lost and newest[run.node] >= run.later_runs
             if lost and not run.lost:
-                notices.append(_notice(run_id, run, NODE_LOST, "has fallen silent"))
+                notices.append(_notice(run_id, run, NoticeKind.NODE_LOST, "has fallen silent"))
             if replaced and not run.replaced:
-                notices.append(_notice(run_id, run, NODE_BACK, "has been restarted"))
+                notices.append(_notice(run_id, run, NoticeKind.NODE_BACK, "has been restarted"))
             elif run.lost and not (lost or run.replaced):
-                notices.append(_notice(run_id, run, NODE_BACK, "is back"))
+                notices.append(_notice(run_id, run, NoticeKind.NODE_BACK, "is back"))
             run.lost, run.replaced = lost, replaced
         return notices
 
 
-def _notice(run_id: str, run: _Run, kind: str, news: str) -> bytes:
+def _notice(run_id: str, run: _Run, kind: NoticeKind, news: str) -> bytes:
     message, now = f"node {run.node} {news}", datetime.now(UTC)
     return Notice(
         kind=kind, message=message, time=now, node=run.node, id=f"{run_id}-{kind}"

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from streamemo.errors import SourceError
-from streamemo.events import Event, Notice
+from streamemo.events import Event, Notice, NoticeKind
 from streamemo.model.model import Model
 from streamemo.monitor.alerts import AlertRule
-from streamemo.runner.runner import SOURCE_ERROR, Runner
+from streamemo.runner.runner import Runner
 from streamemo.runner.stream_analyser import Analysis
 from streamemo.sources.opening import open_path
 from streamemo.sources.options import FeedOptions, parse_roles
@@ -39,7 +39,7 @@ def classify_file(
     runner.sinks.append(events)
     runner.run()
     for event in events:
-        if isinstance(event, Notice) and event.kind == SOURCE_ERROR:
+        if isinstance(event, Notice) and event.kind == NoticeKind.SOURCE_ERROR:
             error = SourceError(event.message)
             if event.traceback:
                 error.add_note(event.traceback)

@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 
+from streamemo.events import EndReason, NoticeKind
 from streamemo.runner.call_index import CallDirectory, Route, call_and_leg
 from streamemo.runner.worker_queue import Lane
 from streamemo.sources.frames import (
@@ -70,7 +71,7 @@ class Router:
             for lane in busy:
                 lane.wait_for_room()
 
-    def close_streams(self, source: Source, reason: str) -> None:
+    def close_streams(self, source: Source, reason: EndReason) -> None:
         with self._lock:
             left = [number for number, route in self._routes.items() if route.source is source]
         self.send(source, [Close(number, reason) for number in left])
@@ -80,7 +81,7 @@ class Router:
         with self._lock:
             self._closed = True
             for number, route in self._routes.items():
-                route.lane.put([Close(number, "shutdown")], live=False)
+                route.lane.put([Close(number, EndReason.SHUTDOWN)], live=False)
 
     def reset_baseline(self, name: str) -> None:
         with self._lock:
@@ -133,13 +134,17 @@ class Router:
         if is_new and len(others) == 1 and {route.role, others[0].role} <= {None, UNKNOWN}:
             fix = "" if route.role else ", so both are analysed: name them with --roles"
             self._note(
-                route.source, Note(route.stream, "roles_unknown", ROLES_UNKNOWN + fix), route
+                route.source,
+                Note(route.stream, NoticeKind.ROLES_UNKNOWN, ROLES_UNKNOWN + fix),
+                route,
             )
 
     def _close(self, closing: Close, route: Route | None) -> None:
         if route:
             if route.admission is Admission.UNNAMED and not route.has_heard_side:
-                self._note(route.source, Note(route.stream, "unknown_role", NO_SIDE), route)
+                self._note(
+                    route.source, Note(route.stream, NoticeKind.UNKNOWN_ROLE, NO_SIDE), route
+                )
             del self._routes[closing.stream]
             route.lane.n_streams -= 1
             self._leave(route)

@@ -14,7 +14,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from streamemo.errors import StreamemoError
-from streamemo.events import Alert, Event, Notice, StreamEnd
+from streamemo.events import Alert, EndReason, Event, Notice, NoticeKind, StreamEnd
 from streamemo.monitor.alerts import AlertRule
 from streamemo.runner.lifecycle import Router
 from streamemo.runner.stream_analyser import Analysis, Meter
@@ -22,13 +22,12 @@ from streamemo.runner.worker import Results, Worker
 from streamemo.runner.worker_process import WorkerProcess
 from streamemo.runner.worker_queue import Lane, Processor
 from streamemo.sinks import Sink
-from streamemo.sources.frames import NO_STREAM, TRUNCATED, Note, Source
+from streamemo.sources.frames import NO_STREAM, Note, Source
 
 MAX_STREAMS = 2000
 MOST_DEFAULT_WORKERS = 8
 SOURCE_STOP_S = 1.0  # a source that takes longer to stop is blocked in a read
-SOURCE_ERROR = "source_error"
-INCOMPLETE = (SOURCE_ERROR, "stream_error", TRUNCATED)  # kinds of notice
+INCOMPLETE = (NoticeKind.SOURCE_ERROR, NoticeKind.STREAM_ERROR, NoticeKind.TRUNCATED)
 
 
 def default_workers() -> int:
@@ -70,7 +69,9 @@ class Runner:
         self._failure: BaseException | None = None
         self._notices: deque[Notice] = deque()
         if not analysis.alert and AlertRule().missing_from(analysis.model.emotions):
-            self.notify("no_alerts", "the model has no anger: name others with --alert-emotions")
+            self.notify(
+                NoticeKind.NO_ALERTS, "the model has no anger: name others with --alert-emotions"
+            )
 
     def stop(self) -> None:
         """Safe to call from a signal handler: it takes no lock."""
@@ -85,7 +86,7 @@ class Runner:
         self._failure = self._failure or error
         self.stop()
 
-    def notify(self, kind: str, message: str) -> None:
+    def notify(self, kind: NoticeKind, message: str) -> None:
         """Publish a notice about the whole process, from any thread, without waiting."""
         self._notices.append(Notice(kind=kind, message=message))
 
@@ -147,8 +148,8 @@ class Runner:
                 trace = (
                     None if isinstance(error, StreamemoError | OSError) else traceback.format_exc()
                 )
-                self.router.send(source, [Note(NO_STREAM, SOURCE_ERROR, message, trace)])
-                self.router.close_streams(source, "error")
+                self.router.send(source, [Note(NO_STREAM, NoticeKind.SOURCE_ERROR, message, trace)])
+                self.router.close_streams(source, EndReason.ERROR)
 
     def _run_lane(self, lane: Lane) -> None:
         try:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from streamemo.audio.codecs import Decoder, make_decoder
 from streamemo.audio.formats import Format
 from streamemo.audio.sniffing import MOST_BYTES, Sniffer
-from streamemo.events import Event, Notice, StreamStart
+from streamemo.events import EndReason, Event, Notice, NoticeKind, StreamStart
 from streamemo.model.model import Model
 from streamemo.monitor.alerts import AlertRule
 from streamemo.monitor.monitor import Monitor
@@ -36,11 +36,14 @@ _NOTES = {
     Admission.UNKNOWN: "not analysed: it cannot be told whether this is the caller or the agent",
 }
 _NOTICES = {
-    Admission.ANALYSED: ("resumed", "there is room, so it is analysed from here"),
-    Admission.WAITING: ("stream_limit", "not analysed until there is room under --max-streams"),
-    Admission.UNNAMED: ("unknown_role", _NOTES[Admission.UNNAMED]),
+    Admission.ANALYSED: (NoticeKind.RESUMED, "there is room, so it is analysed from here"),
+    Admission.WAITING: (
+        NoticeKind.STREAM_LIMIT,
+        "not analysed until there is room under --max-streams",
+    ),
+    Admission.UNNAMED: (NoticeKind.UNKNOWN_ROLE, _NOTES[Admission.UNNAMED]),
     Admission.UNKNOWN: (
-        "unknown_role",
+        NoticeKind.UNKNOWN_ROLE,
         f"{_NOTES[Admission.UNKNOWN]}. Live RTP needs a port for each ?role=, and a capture needs "
         "the call's first INVITE",
     ),
@@ -127,13 +130,15 @@ class Stream:
             self._due_s = min(max(self._due_s, now_s) + heard_s, now_s + LONGEST_BURST_S)
             self.pause_at_s = self._due_s + self.opened.patience_s
 
-    def notice(self, kind: str, message: str) -> Notice:
+    def notice(self, kind: NoticeKind, message: str) -> Notice:
         return Notice(kind=kind, message=message, at=round(self.monitor.position_s, 3))
 
     def fail(self, error: Exception, traceback: str) -> list[Event]:
         self.closed = True
-        notice = self.notice("stream_error", f"the stream failed ({type(error).__name__}: {error})")
-        return [replace(notice, traceback=traceback), self.monitor.summary("error")]
+        notice = self.notice(
+            NoticeKind.STREAM_ERROR, f"the stream failed ({type(error).__name__}: {error})"
+        )
+        return [replace(notice, traceback=traceback), self.monitor.summary(EndReason.ERROR)]
 
     def meter(self) -> Meter:
         monitor = self.monitor
@@ -166,7 +171,7 @@ class Stream:
                 if sniffer.is_sure and found != sniffer.labelled:
                     self._format, self._decode = found, None
                     message = f"its audio is really {found.codec}, and is decoded so from here"
-                    return [self.notice("wrong_format", message)]
+                    return [self.notice(NoticeKind.WRONG_FORMAT, message)]
                 break
         return []
 
@@ -194,11 +199,11 @@ class Stream:
         is_unexpected = admission in (Admission.WAITING, Admission.UNKNOWN)
         return [start, self.notice(*_NOTICES[admission])] if is_unexpected else [start]
 
-    def _close(self, reason: str) -> list[Event]:
-        self.closed, self._was_held, monitor = True, reason == "idle", self.monitor
+    def _close(self, reason: EndReason) -> list[Event]:
+        self.closed, self._was_held, monitor = True, reason == EndReason.IDLE, self.monitor
         events = monitor.close(reason)
         was_silent = monitor.loudest_db < SILENT_DB and not monitor.unanalysed_s
         if self.opened.role == CALLER and was_silent and monitor.position_s > SILENT_S:
             message = "the caller's audio was silent throughout: check the roles and the feed"
-            events.insert(-1, self.notice("no_audio", message))
+            events.insert(-1, self.notice(NoticeKind.NO_AUDIO, message))
         return events

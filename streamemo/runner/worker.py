@@ -4,7 +4,7 @@ import traceback
 
 import msgspec
 
-from streamemo.events import Event, Notice, StreamStart
+from streamemo.events import Event, Notice, NoticeKind, StreamStart
 from streamemo.runner.shedding import Shedder
 from streamemo.runner.stream_analyser import Analysis, Meter, Stream
 from streamemo.sources.frames import NO_STREAM, Admission, Close, Forget, Frame, Note, Open
@@ -36,7 +36,9 @@ class Worker:
         self._shed(batch, events)
         for number in set(batch.resets) & self._streams.keys():
             self._streams[number].monitor.reset_baseline()
-            events.append((number, Notice(kind="baseline_reset", message="the baseline was reset")))
+            events.append(
+                (number, Notice(kind=NoticeKind.BASELINE_RESET, message="the baseline was reset"))
+            )
         # A stream's payloads are fed together: the cost of a feed hardly depends on its size.
         grouped: dict[int, list[Frame]] = {}
         for frame in batch.frames:
@@ -87,9 +89,9 @@ class Worker:
         dropped, resumed = self._shedder.update(batch.now_s, batch.lag_s, candidates)
         if dropped:
             message = f"{batch.lag_s:.1f} s behind, so the newest calls are not analysed for now"
-            events.append((NO_STREAM, Notice(kind="overload", message=message)))
+            events.append((NO_STREAM, Notice(kind=NoticeKind.OVERLOAD, message=message)))
         for numbers, kind, message in (
-            (dropped, "audio_dropped", "not analysed while the monitor is overloaded"),
-            (resumed, "resumed", "analysed again"),
+            (dropped, NoticeKind.AUDIO_DROPPED, "not analysed while the monitor is overloaded"),
+            (resumed, NoticeKind.RESUMED, "analysed again"),
         ):
             events += [(n, self._streams[n].notice(kind, message)) for n in numbers]

@@ -9,7 +9,7 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from streamemo.errors import StreamemoError
-from streamemo.events import StreamEnd
+from streamemo.events import NoticeKind, StreamEnd
 from streamemo.runner.worker import Batch, Results
 from streamemo.runner.worker_process import WorkerDied
 from streamemo.sources.frames import (
@@ -133,10 +133,10 @@ class Lane:
             self._worker.close()
             self._worker = self._start_worker()
             message = f"a worker died ({death}) and was replaced"
-        frames: list[Frame] = [Note(NO_STREAM, "worker_crashed", message)]
+        frames: list[Frame] = [Note(NO_STREAM, NoticeKind.WORKER_CRASHED, message)]
         for number, opened in self._running.items():
             message = "analysis restarted; its baseline and summary begin again from here"
-            frames += [opened, Note(number, "worker_crashed", message)]
+            frames += [opened, Note(number, NoticeKind.WORKER_CRASHED, message)]
         try:
             return self._worker.process(Batch(frames + batch.frames, batch.now_s))
         except WorkerDied as death:
@@ -173,7 +173,7 @@ class Lane:
                     f"{duration_s:.1f} s of audio was dropped: analysis or the log had stalled"
                 )
                 self._frames += [
-                    Note(stream, "audio_dropped", message),
+                    Note(stream, NoticeKind.AUDIO_DROPPED, message),
                     Unread(stream, duration_s),
-                    Note(stream, "resumed", "audio is arriving again"),
+                    Note(stream, NoticeKind.RESUMED, "audio is arriving again"),
                 ]

@@ -1,11 +1,11 @@
-"""Where events go, and how they are read back."""
+"""Where events go: the log, standard error, a webhook, NATS and metrics."""
 
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
-from streamemo.events import Event
+from streamemo.events import Event, NoticeKind
 
-Notify = Callable[[str, str], None]  # publishes a notice: its kind and message
+Notify = Callable[[NoticeKind, str], None]  # publishes a notice: its kind and message
 
 
 class Sink(Protocol):

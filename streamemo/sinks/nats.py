@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from streamemo.errors import SinkError
-from streamemo.events import Event
+from streamemo.events import Event, NoticeKind
 from streamemo.nats_cluster import (
     EVENTS,
     HEARTBEAT_S,
@@ -57,11 +57,11 @@ class NatsSink:
         if len(events) > room and not self._overflowing:
             self._overflowing = True
             message = f"{MOST_WAITING:,} events wait for NATS; newer ones reach only the log"
-            self._notify("events_dropped", message)
+            self._notify(NoticeKind.EVENTS_DROPPED, message)
         elif self._overflowing and room > MOST_WAITING // 2:
             self._overflowing = False
             message = f"{count(self._n_dropped, 'event')} so far reached only the log"
-            self._notify("events_dropped", message)
+            self._notify(NoticeKind.EVENTS_DROPPED, message)
 
     def close(self) -> None:
         self._closing = True
@@ -70,7 +70,9 @@ class NatsSink:
             n_left = len(self._waiting)
             self._thread.join(CLOSE_S)
         if n_unsent := len(self._waiting) + self._n_dropped + self._n_rejected:
-            self._notify("events_dropped", f"{count(n_unsent, 'event')} never reached NATS")
+            self._notify(
+                NoticeKind.EVENTS_DROPPED, f"{count(n_unsent, 'event')} never reached NATS"
+            )
             raise SinkError("not every event was published")
 
     async def _run(self) -> None:
@@ -82,13 +84,13 @@ class NatsSink:
                 stream = client.jetstream(timeout=TIMEOUT_S)
                 await self._resume(stream)
                 if down:
-                    self._notify("broker_up", f"publishing to {self._cluster.name} again")
+                    self._notify(NoticeKind.BROKER_UP, f"publishing to {self._cluster.name} again")
                 down = False
                 await self._publish(client, stream)
             except Exception as error:  # a garbled answer makes the client raise nearly anything
                 if not down:
                     message = f"cannot publish to {self._cluster.name} ({explain(error)}); retrying"
-                    self._notify("broker_down", message)
+                    self._notify(NoticeKind.BROKER_DOWN, message)
                 down = True
                 await asyncio.sleep(RETRY_S)
             if client:
@@ -155,7 +157,7 @@ class NatsSink:
             self._n_rejected += 1
             if self._n_rejected == 1:  # the notice may be too large as well
                 message = f"event {event_id} is too large for NATS; such events reach only the log"
-                self._notify("events_dropped", message)
+                self._notify(NoticeKind.EVENTS_DROPPED, message)
             return 0
         return int(ack.seq)
 

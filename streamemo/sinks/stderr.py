@@ -5,12 +5,12 @@ import os
 import sys
 from collections.abc import Sequence
 
-from streamemo.events import Event, Notice
+from streamemo.events import Event, Notice, NoticeKind
 from streamemo.sinks.outbox import Outbox
 from streamemo.text import printable
 
 # Under overload these come for hundreds of streams, beside one `overload` that speaks for them.
-_LOG_ONLY = ("audio_dropped", "resumed", "worker_crashed")
+_LOG_ONLY = (NoticeKind.AUDIO_DROPPED, NoticeKind.RESUMED, NoticeKind.WORKER_CRASHED)
 MOST_LINES = 1000
 MOST_TRACEBACKS = 20  # different ones
 

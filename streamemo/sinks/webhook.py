@@ -16,7 +16,7 @@ import httpx2
 import msgspec
 
 from streamemo.errors import SinkError
-from streamemo.events import Alert, Event
+from streamemo.events import Alert, Event, NoticeKind
 from streamemo.sinks import Notify
 from streamemo.text import count, printable
 
@@ -136,7 +136,7 @@ class WebhookSink:
         else:
             self._waiting.popleft()
             if self._n_failures > 1:
-                self._notify("webhook_up", "the webhook is taking alerts again")
+                self._notify(NoticeKind.WEBHOOK_UP, "the webhook is taking alerts again")
         self._n_failures, self._answered_s = 0, time.monotonic()
         return 0.0
 
@@ -146,7 +146,7 @@ class WebhookSink:
         self._n_failures += 1
         if self._n_failures == 2:
             message = f"{error}; trying each alert for {KEEP_TRYING_S / 60:.0f} minutes"
-            self._notify("webhook_down", message)
+            self._notify(NoticeKind.WEBHOOK_DOWN, message)
         if first.raised_s <= since_s and (first.n_tries >= TRIES_IN_TURN or self._n_failures > 1):
             self._give_up(error)
         elif first.n_tries >= TRIES_IN_TURN:
@@ -163,7 +163,7 @@ class WebhookSink:
 
     def _report(self, alert: Alert, cause: str) -> None:
         message = f"alert {alert.id} for {alert.stream} was not confirmed: {cause}"
-        self._notify("webhook_failed", message)
+        self._notify(NoticeKind.WEBHOOK_FAILED, message)
 
 
 def _seconds_until(retry_after: str) -> float:

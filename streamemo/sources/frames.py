@@ -8,6 +8,7 @@ from typing import Protocol
 import msgspec
 
 from streamemo.audio.formats import Format
+from streamemo.events import EndReason, NoticeKind
 
 
 class _Frame(msgspec.Struct, array_like=True, tag=True, gc=False):
@@ -72,7 +73,7 @@ class Unread(_Frame):
 class Close(_Frame):
     """A stream that was closed for now may be closed again, to change its `resumable_s`."""
 
-    reason: str
+    reason: EndReason
     resumable_s: float = 0.0  # for how long a new stream of its call and role is the same caller
     clock_s: float | None = None  # when its audio stopped, if the source keeps its own time
 
@@ -80,7 +81,7 @@ class Close(_Frame):
 class Note(_Frame):
     """Becomes a notice."""
 
-    kind: str
+    kind: NoticeKind
     message: str
     traceback: str | None = None
 
@@ -95,7 +96,6 @@ class Forget(_Frame):
     """From the runner: a stream that was closed will not be resumed."""
 
 
-TRUNCATED = "truncated"  # the kind of note that says that a recording is not whole
 NO_STREAM = 0  # the `stream` of a note about the whole process
 
 Frame = Open | Audio | Reformat | Gap | Unread | Close | Note | Admit | Forget

@@ -11,6 +11,7 @@ import numpy as np
 from streamemo.arrays import Floats
 from streamemo.audio.formats import Format
 from streamemo.errors import SourceError
+from streamemo.events import NoticeKind
 from streamemo.sources.frames import Emit, Frame, Note
 from streamemo.sources.tracks import LIVE_PATIENCE_S, Tracks, drain
 
@@ -104,19 +105,29 @@ class MicrophoneSource:
                     block, overflowed = self._blocks.get(timeout=LOST_AFTER_S)
                 except queue.Empty:
                     lost_at = time.monotonic() - LOST_AFTER_S
-                    emit([Note(number, "device_lost", "the microphone stopped; waiting for it")])
+                    emit(
+                        [
+                            Note(
+                                number,
+                                NoticeKind.DEVICE_LOST,
+                                "the microphone stopped; waiting for it",
+                            )
+                        ]
+                    )
                     stream.close()
                     if reopened := self._reopen(stop):
                         stream = reopened
-                        frames.append(Note(number, "resumed", "the microphone is back"))
+                        frames.append(Note(number, NoticeKind.RESUMED, "the microphone is back"))
                     tracks.gap(time.monotonic() - lost_at, lost=True)
                     continue
                 if overflowed:
-                    frames.append(Note(number, "audio_dropped", "the microphone overflowed"))
+                    frames.append(
+                        Note(number, NoticeKind.AUDIO_DROPPED, "the microphone overflowed")
+                    )
                 zeros_s = -np.inf if block.any() else zeros_s + BLOCK_S
                 if zeros_s >= MUTE_AFTER_S:
                     zeros_s = -np.inf
-                    frames.append(Note(number, "silent_microphone", MUTE))
+                    frames.append(Note(number, NoticeKind.SILENT_MICROPHONE, MUTE))
                 tracks.audio(block.tobytes())
         finally:
             stream.close()

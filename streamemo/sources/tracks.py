@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamemo.audio.formats import FRAME_SIZES, Format, check_channels
+from streamemo.events import EndReason, NoticeKind
 from streamemo.sources.frames import Audio, Close, Frame, Gap, Note, Open, Reformat, Unread
 from streamemo.sources.options import CALLER, MIXED, UNNAMED
 
@@ -82,11 +83,13 @@ class Tracks:
     def unread(self, duration_s: float) -> None:
         self._out.extend(Unread(stream, duration_s) for stream in self.streams)
 
-    def note(self, kind: str, message: str) -> None:
+    def note(self, kind: NoticeKind, message: str) -> None:
         """One notice for all the channels, on the caller's."""
         self._out.append(Note(self._noted, kind, message))
 
-    def close(self, reason: str, resumable_s: float = 0.0, clock_s: float | None = None) -> None:
+    def close(
+        self, reason: EndReason, resumable_s: float = 0.0, clock_s: float | None = None
+    ) -> None:
         self._out.extend(Close(stream, reason, resumable_s, clock_s) for stream in self.streams)
 
     def _set_format(self, audio_format: Format) -> None:

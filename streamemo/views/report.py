@@ -8,7 +8,7 @@ from itertools import groupby
 
 from streamemo.calls.call_record import CallRecord, StreamRecord, group_calls
 from streamemo.calls.coverage import NOTABLE_S, UNANALYSED, describe_unanalysed
-from streamemo.events import Event, Notice, StreamStart
+from streamemo.events import EndReason, Event, Notice, StreamStart
 from streamemo.text import clock, count
 from streamemo.views.event_text import look, timeline
 from streamemo.views.html_page import page, safe, table, tiles
@@ -118,7 +118,7 @@ def _row(rank: int, call: CallRecord) -> list[str]:
     if call.n_alerts:
         name += f'<br><span class="alert">{count(call.n_alerts, "alert")}</span>'
     length, end = clock(call.duration_s), call.streams[-1].end
-    if end is None or end.reason == "shutdown":
+    if end is None or end.reason == EndReason.SHUTDOWN:
         length += f"<br><small>{'monitor stopped' if end else 'unfinished'}</small>"
     anger = f"{call.anger_s:.0f}&nbsp;s"
     if call.is_incomplete:

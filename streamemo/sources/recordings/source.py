@@ -10,7 +10,8 @@ import numpy as np
 
 from streamemo.audio.formats import SAMPLE_BYTES
 from streamemo.errors import SourceError
-from streamemo.sources.frames import NO_STREAM, TRUNCATED, Emit, Frame, Note
+from streamemo.events import EndReason, NoticeKind
+from streamemo.sources.frames import NO_STREAM, Emit, Frame, Note
 from streamemo.sources.options import AGENT, CALLER, MIXED, FeedOptions
 from streamemo.sources.pacing import STEP_S, Pacer
 from streamemo.sources.recordings.blocks import Block, Damage, NextPart, Piece
@@ -60,7 +61,9 @@ class RecordingSource:
                             return
                 streams.close()
             if not n_recordings:
-                frames.append(Note(NO_STREAM, "no_audio", f"{self.name}: it holds no audio"))
+                frames.append(
+                    Note(NO_STREAM, NoticeKind.NO_AUDIO, f"{self.name}: it holds no audio")
+                )
         finally:  # what came before a fault is still good
             emit(frames)
 
@@ -108,7 +111,7 @@ class _Streams:
             return 0.0
         block, roles = self._without_copy(piece)
         if self._tracks and len(self._tracks.streams) != block.n_channels:
-            self._tracks.close("format_changed")
+            self._tracks.close(EndReason.FORMAT_CHANGED)
             self._tracks = None
         self._tracks = self._tracks or Tracks(
             self._out,
@@ -126,7 +129,7 @@ class _Streams:
 
     def close(self) -> None:
         if self._tracks:
-            self._tracks.close("end_of_input")
+            self._tracks.close(EndReason.END_OF_INPUT)
 
     def _without_copy(self, block: Block) -> tuple[Block, tuple[str, ...]]:
         if self._is_mix is None:
@@ -146,9 +149,9 @@ class _Streams:
             self._is_damaged = True
             message = f"the recording {damage.problem} at {clock(self._position_s)}"
             if self._tracks:
-                self._tracks.note(TRUNCATED, f"{message}; what can be read is analysed")
+                self._tracks.note(NoticeKind.TRUNCATED, f"{message}; what can be read is analysed")
             else:
-                self._out.append(Note(NO_STREAM, TRUNCATED, f"{self._name}: {message}"))
+                self._out.append(Note(NO_STREAM, NoticeKind.TRUNCATED, f"{self._name}: {message}"))
         if self._tracks and damage.missing_s:
             self._tracks.gap(damage.missing_s, lost=True)
 

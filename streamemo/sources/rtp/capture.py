@@ -8,8 +8,9 @@ from pathlib import Path
 from threading import Event
 
 from streamemo.errors import SourceError
+from streamemo.events import EndReason, NoticeKind
 from streamemo.sources.access import Access
-from streamemo.sources.frames import NO_STREAM, TRUNCATED, Emit, Note, Open
+from streamemo.sources.frames import NO_STREAM, Emit, Note, Open
 from streamemo.sources.options import FeedOptions
 from streamemo.sources.pacing import STEP_S, Pacer
 from streamemo.sources.recordings.bytestream import open_bytes
@@ -47,7 +48,7 @@ class CaptureSource:
             explained = explained or any(isinstance(f, Open | Note) for f in receiver.frames)
             emit(drain(receiver.frames))
 
-        def note(kind: str, problem: str) -> None:
+        def note(kind: NoticeKind, problem: str) -> None:
             receiver.frames.append(Note(NO_STREAM, kind, f"{self.name}: {problem}"))
 
         with open_bytes(self.path) as stream:
@@ -56,24 +57,27 @@ class CaptureSource:
                 flush()
         if records.problem:
             problem = f"the capture {records.problem}; what can be read is analysed"
-            if not receiver.note_on_each_call(TRUNCATED, problem):
-                note(TRUNCATED, problem)
-        receiver.close("shutdown" if stop.is_set() else "end_of_input")
+            if not receiver.note_on_each_call(NoticeKind.TRUNCATED, problem):
+                note(NoticeKind.TRUNCATED, problem)
+        receiver.close(EndReason.SHUTDOWN if stop.is_set() else EndReason.END_OF_INPUT)
         flush()
         if unwrap.unknown_links and not explained:
             link_type = min(unwrap.unknown_links)
             raise SourceError(f"link type {link_type} is not read: capture Ethernet or raw IP")
         if unwrap.unknown_links:
             note(
-                "audio_dropped",
+                NoticeKind.AUDIO_DROPPED,
                 f"its packets of link type {min(unwrap.unknown_links)} are not read",
             )
         if unwrap.n_cut_short:
             problem = f"{unwrap.n_cut_short:,} of its packets are cut short; capture with -s 0"
-            note("audio_dropped" if explained else "no_audio", problem)
+            note(NoticeKind.AUDIO_DROPPED if explained else NoticeKind.NO_AUDIO, problem)
         elif not explained and not stop.is_set():
             holds = "SIP signalling but no RTP audio" if signalling.saw_sip else "no RTP audio"
-            note("no_audio", f"it holds {holds} (key presses and stray packets are not audio)")
+            note(
+                NoticeKind.NO_AUDIO,
+                f"it holds {holds} (key presses and stray packets are not audio)",
+            )
         flush()
 
     def _paths(self) -> set[tuple[Address, Address]]:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from streamemo.audio.formats import FRAME_SIZES, Format
+from streamemo.events import EndReason, NoticeKind
 from streamemo.sources.frames import NO_STREAM, Frame, Note
 from streamemo.sources.options import UNKNOWN
 from streamemo.sources.rtp.flow_description import Media
@@ -57,7 +58,7 @@ class Flow:
         self._encrypted = self._said_encrypted = False
         self._is_adrift = False  # after a codec that cannot be decoded
 
-    def close(self, reason: str, resumable_s: float) -> None:
+    def close(self, reason: EndReason, resumable_s: float) -> None:
         self.reorderer.flush()
         self.settle()
         if self.tracks:
@@ -129,7 +130,7 @@ class Flow:
             self.tracks.reformat(audio_format)
             return self.tracks
         if self.tracks:
-            self.tracks.close("format_changed")
+            self.tracks.close(EndReason.FORMAT_CHANGED)
         roles = self.media.roles
         if payload.n_channels == 1 and len(set(roles)) > 1:
             roles = (UNKNOWN,)  # a flow is one side, and not the two mixed
@@ -189,7 +190,9 @@ class Flow:
                 problem = f"name its codec, as in --payload {number}=L16/16000"
             else:
                 problem = f"{name} is not supported"
-            self._note("unknown_payload", f"payload type {number} is not decoded: {problem}")
+            self._note(
+                NoticeKind.UNKNOWN_PAYLOAD, f"payload type {number} is not decoded: {problem}"
+            )
         if self.tracks and self._n_undecoded[number] >= OPENING_PACKETS:
             # Its timestamps' clock is unknown too, so its time is taken from its arrival.
             self.tracks.unread(max(packet.arrived_s - self._last_arrived_s, 0.0))
@@ -202,12 +205,12 @@ class Flow:
         if self._encrypted and not self._said_encrypted:
             self._said_encrypted = True
             self._note(
-                "encrypted",
+                NoticeKind.ENCRYPTED,
                 "the audio is encrypted (SRTP), or its payload type is mapped to the wrong codec; "
                 "it is not analysed",
             )
 
-    def _note(self, kind: str, message: str) -> None:
+    def _note(self, kind: NoticeKind, message: str) -> None:
         if self.tracks:
             self.tracks.note(kind, message)
         else:

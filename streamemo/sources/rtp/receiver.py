@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Hashable
 
-from streamemo.events import LONGEST_HOLD_S
+from streamemo.events import LONGEST_HOLD_S, EndReason, NoticeKind
 from streamemo.sources.endpoint import host_port
 from streamemo.sources.frames import NO_STREAM, Frame, Note
 from streamemo.sources.options import AGENT, UNKNOWN, UNNAMED, FeedOptions
@@ -53,7 +53,7 @@ class Receiver:
         if packet is None:
             if leaving := parse_goodbyes(data):
                 self._close(
-                    "bye",
+                    EndReason.BYE,
                     lambda key, f: (
                         key[2] in leaving and key[0][0] == sender[0] and not f.media.is_up
                     ),
@@ -78,7 +78,7 @@ class Receiver:
             if abs(now_s - self._held_swept_s) >= HELD_SWEEP_S:
                 self._held_swept_s = now_s
                 self._recall_held()
-            self._close("idle", lambda _, flow: self._is_idle(flow, now_s))
+            self._close(EndReason.IDLE, lambda _, flow: self._is_idle(flow, now_s))
             for key, flow in list(self._flows.items()):
                 if flow.media.is_up and now_s - flow.last_heard_s > STRAY_S:
                     self._held[key] = self._flows.pop(key)
@@ -96,7 +96,7 @@ class Receiver:
         for key in [key for key in self._flows if key[0][1] in ports or key[1][1] in ports]:
             self._redescribe(key, now_s)
 
-    def note_on_each_call(self, kind: str, message: str) -> bool:
+    def note_on_each_call(self, kind: NoticeKind, message: str) -> bool:
         """On the caller's flow if there is one. Returns whether any flow was open."""
         self._recall_held()
         flows = sorted(
@@ -107,7 +107,7 @@ class Receiver:
             tracks.note(kind, message)
         return bool(calls)
 
-    def close(self, reason: str) -> None:
+    def close(self, reason: EndReason) -> None:
         self._recall_held()
         self._close(reason, lambda *_: True)
 
@@ -126,9 +126,9 @@ class Receiver:
             has_stopped = old.has_ended or now_s - flow.last_heard_s > STRAY_S
             if old.dialog and old.dialog is not new.dialog and has_stopped:
                 if new.dialog:  # another call has its port
-                    self._end(key, "hangup")
+                    self._end(key, EndReason.HANGUP)
             elif flow.tracks and old.roles != new.roles:
-                self._end(key, "role_changed")
+                self._end(key, EndReason.ROLE_CHANGED)
             else:
                 flow.media = new
 
@@ -137,7 +137,9 @@ class Receiver:
         if self._refuse(sender[0]):
             return None
         if len(self._flows) >= MOST_FLOWS:
-            self._note("stream_limit", f"more than {MOST_FLOWS:,} RTP flows; ignoring new ones")
+            self._note(
+                NoticeKind.STREAM_LIMIT, f"more than {MOST_FLOWS:,} RTP flows; ignoring new ones"
+            )
             return None
         name = f"{self._prefix}{host_port(*sender[:2])}>{destination[1]}/{ssrc:08x}"
         media = self._describe(sender, destination)
@@ -167,7 +169,7 @@ class Receiver:
         is_second = (key[1], key[0]) in self._latest and key[:2] not in self._latest
         if is_second and not (media.call or has_role):
             ends = " and ".join(host_port(*address[:2]) for address in key[:2])
-            self._note("roles_unknown", f"{self._source}: between {ends}, {ROLES_UNKNOWN}")
+            self._note(NoticeKind.ROLES_UNKNOWN, f"{self._source}: between {ends}, {ROLES_UNKNOWN}")
 
     def _is_idle(self, flow: Flow, now_s: float) -> bool:
         quiet_s = now_s - flow.last_heard_s
@@ -177,16 +179,16 @@ class Receiver:
             return quiet_s > STRAY_S
         return quiet_s > (LONGEST_HOLD_S if flow.media.is_up else self._options.idle_s)
 
-    def _close(self, reason: str, matches: Callable[[_Key, Flow], bool]) -> None:
+    def _close(self, reason: EndReason, matches: Callable[[_Key, Flow], bool]) -> None:
         for key, flow in list(self._flows.items()):
             if matches(key, flow) and key in self._flows:
                 self._end(key, reason)
 
-    def _end(self, key: _Key, reason: str) -> None:
+    def _end(self, key: _Key, reason: EndReason) -> None:
         flow = self._flows[key]
-        if reason == "idle" and flow.media.has_ended:
-            reason = "hangup"
-        flow.close(reason, LONGEST_HOLD_S if reason == "idle" else 0.0)
+        if reason == EndReason.IDLE and flow.media.has_ended:
+            reason = EndReason.HANGUP
+        flow.close(reason, LONGEST_HOLD_S if reason == EndReason.IDLE else 0.0)
         self._forget(key)
         if flow.n_packets == 1:  # raw audio often passes for RTP, with a new SSRC each time
             self._count_junk(key[0][0])
@@ -202,16 +204,17 @@ class Receiver:
             if self._junk[host] == JUNK_DATAGRAMS and not self._refuse(host):
                 problem = "it is not analysed. This port takes RTP only, not raw audio or SIP"
                 self._note(
-                    "unknown_format", f"UDP from {host} to {self._source} is not RTP, so {problem}"
+                    NoticeKind.UNKNOWN_FORMAT,
+                    f"UDP from {host} to {self._source} is not RTP, so {problem}",
                 )
 
     def _refuse(self, host: str) -> bool:
         """Whether the host is not allowed to send. If so, a notice says why."""
         if reason := self._options.access.refuses_peer(host):
-            self._note("refused", f"refused RTP from {host}: {reason}")
+            self._note(NoticeKind.REFUSED, f"refused RTP from {host}: {reason}")
         return bool(reason)
 
-    def _note(self, kind: str, message: str) -> None:
+    def _note(self, kind: NoticeKind, message: str) -> None:
         self.frames.append(Note(NO_STREAM, kind, message))
 
 

@@ -8,6 +8,7 @@ import sys
 import time
 from threading import Event
 
+from streamemo.events import EndReason, NoticeKind
 from streamemo.sources.endpoint import Endpoint, host_port
 from streamemo.sources.frames import NO_STREAM, Emit, Note
 from streamemo.sources.options import FeedOptions
@@ -65,7 +66,7 @@ class RtpSource:
             emit(drain(self._receiver.frames))
             if all(emptied):
                 time.sleep(BATCH_S)
-        self._receiver.close("shutdown")
+        self._receiver.close(EndReason.SHUTDOWN)
         emit(self._receiver.frames)
         self._selector.close()
         for bound in self._sockets:
@@ -89,7 +90,7 @@ class RtpSource:
                 f"the kernel has dropped {total:,} packets for {self.name}: raise "
                 "net.core.rmem_max, or send fewer calls to this machine"
             )
-            self._receiver.frames.append(Note(NO_STREAM, "audio_dropped", message))
+            self._receiver.frames.append(Note(NO_STREAM, NoticeKind.AUDIO_DROPPED, message))
         self.kernel_drops = total
 
 

@@ -4,6 +4,7 @@ import uuid
 from dataclasses import replace
 
 from streamemo.audio.formats import Format
+from streamemo.events import EndReason, NoticeKind
 from streamemo.sources.options import G711
 from streamemo.sources.tcp.session import Call
 
@@ -45,8 +46,8 @@ class AudioSocketSession:
             )
             call.admitted = True
         elif kind == HANG_UP:
-            call.finish("hangup")
+            call.finish(EndReason.HANGUP)
         elif kind != KEY_PRESS and not self._warned:
             self._warned = True
             problem = "Asterisk reports an error" if kind == ERROR else f"unknown frame {kind:#04x}"
-            call.note("bad_message", problem)
+            call.note(NoticeKind.BAD_MESSAGE, problem)

@@ -9,6 +9,7 @@ from threading import Event
 from typing import cast
 
 from streamemo.errors import SourceError
+from streamemo.events import EndReason, NoticeKind
 from streamemo.sources.access import Access
 from streamemo.sources.endpoint import Endpoint, has_spare_files, host_port
 from streamemo.sources.frames import NO_STREAM, Emit, Frame, Note
@@ -64,7 +65,7 @@ class TcpSource:
             emit(drain(self.frames))
         self._socket.close()
         for connection in list(self.connections):
-            connection.end("shutdown")
+            connection.shut_down()
         emit(self.frames)
 
     def _accept(self) -> None:
@@ -87,7 +88,9 @@ class TcpSource:
                 task.add_done_callback(self._greeting.discard)
                 self.is_full = not has_spare_files(self._socket)
             if self.is_full:
-                self.frames.append(Note(NO_STREAM, "stream_limit", f"{self.name} {AT_FILE_LIMIT}"))
+                self.frames.append(
+                    Note(NO_STREAM, NoticeKind.STREAM_LIMIT, f"{self.name} {AT_FILE_LIMIT}")
+                )
 
     async def _connect(self, accepted: socket.socket) -> None:
         peer = "a sender"
@@ -101,7 +104,7 @@ class TcpSource:
             )
         except ssl.SSLError as error:
             message = f"{peer} on {self.name}: refused, because TLS failed ({error.reason})"
-            self.frames.append(Note(NO_STREAM, "refused", message))
+            self.frames.append(Note(NO_STREAM, NoticeKind.REFUSED, message))
         except OSError:  # it has gone already
             accepted.close()
 
@@ -119,8 +122,7 @@ class _Connection(asyncio.Protocol):
         self._call = Call(server.frames, server.name, host_port(host, port), server.options)
         self._session = server.session(self._call)
         if reason := server.options.access.refuses_peer(host):
-            self._call.note("refused", f"refused, because {reason}")
-            self.end("refused")
+            self._refuse(f"refused, because {reason}")
             return
         # An admitted connection is never timed out, so TCP has to find the ones whose peer died.
         transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
@@ -137,8 +139,8 @@ class _Connection(asyncio.Protocol):
         except Exception as error:  # asyncio would close the connection, which may hang up a call
             self._has_failed = True
             message = f"the stream failed ({type(error).__name__}: {error})"
-            self._call.note("stream_error", message, traceback.format_exc())
-            self._call.close("error")
+            self._call.note(NoticeKind.STREAM_ERROR, message, traceback.format_exc())
+            self._call.close(EndReason.ERROR)
             return
         # A peer that sends pings and never reads the answers must not fill our memory.
         if reply and self._transport.get_write_buffer_size() < LARGE_READ_BYTES:
@@ -151,7 +153,7 @@ class _Connection(asyncio.Protocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._server.connections.discard(self)
-        self._call.finish("connection_lost" if exc else "hangup", resumable=True)
+        self._call.finish(EndReason.CONNECTION_LOST if exc else EndReason.HANGUP, resumable=True)
 
     def excuse(self, stalled_s: float, now_s: float) -> None:
         """The server was not listening for this long, which is no silence of the sender's."""
@@ -161,15 +163,18 @@ class _Connection(asyncio.Protocol):
     def check_idle(self, now_s: float) -> None:
         idle_s = self._server.options.idle_s
         if not self._call.admitted and now_s - self._opened_s > min(GREETING_S, idle_s):
-            self._call.note("refused", "closed, because it did not start a call")
-            self.end("refused")
+            self._refuse("closed, because it did not start a call")
         elif now_s - self._heard_s > idle_s:
             self._heard_s = float("inf")
-            self._call.note("idle", f"nothing for {idle_s:g} s; the connection stays open")
-            self._call.close("idle", resumable=True)
+            self._call.note(NoticeKind.IDLE, f"nothing for {idle_s:g} s; the connection stays open")
+            self._call.close(EndReason.IDLE, resumable=True)
 
-    def end(self, reason: str) -> None:
-        self._call.finish(reason)
+    def shut_down(self) -> None:
+        self._call.finish(EndReason.SHUTDOWN)
+        self._transport.abort()
+
+    def _refuse(self, message: str) -> None:
+        self._call.refuse(message)
         self._transport.abort()
 
     def _resume(self) -> None:

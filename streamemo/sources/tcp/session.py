@@ -5,7 +5,7 @@ from typing import Protocol
 
 from streamemo.audio.formats import Format
 from streamemo.audio.sniffing import Sniffer
-from streamemo.events import LONGEST_HOLD_S
+from streamemo.events import LONGEST_HOLD_S, EndReason, NoticeKind
 from streamemo.sources.frames import NO_STREAM, Frame, Note
 from streamemo.sources.options import FeedOptions
 from streamemo.sources.tracks import LIVE_PATIENCE_S, LONGEST_CALL_ID, Tracks
@@ -54,20 +54,25 @@ class Call:
             tracks.reformat(audio_format)
         return tracks
 
-    def note(self, kind: str, message: str, traceback: str | None = None) -> None:
+    def note(self, kind: NoticeKind, message: str, traceback: str | None = None) -> None:
         message = f"{self._peer} on {self._source}: {message}"
         self._out.append(Note(NO_STREAM, kind, message, traceback))
 
-    def close(self, reason: str, *, resumable: bool = False) -> None:
+    def refuse(self, message: str) -> None:
+        """For a connection that has not started a call."""
+        self.note(NoticeKind.REFUSED, message)
+        self.finished = True
+
+    def close(self, reason: EndReason, *, resumable: bool = False) -> None:
         """It is `resumable` unless the sender has said that the call is over."""
-        resumable_s = RECONNECT_S if reason == "hangup" else LONGEST_HOLD_S
+        resumable_s = RECONNECT_S if reason == EndReason.HANGUP else LONGEST_HOLD_S
         closing = [*self._tracks.values(), *self._paused * (not resumable)]
         for tracks in closing:
             tracks.close(reason, resumable_s * resumable)
         self._paused = (closing or self._paused) if resumable else []
         self._tracks.clear()
 
-    def finish(self, reason: str, *, resumable: bool = False) -> None:
+    def finish(self, reason: EndReason, *, resumable: bool = False) -> None:
         """The connection has no more to say, and may be closed."""
         self.close(reason, resumable=resumable)
         self.finished = True

@@ -13,6 +13,7 @@ from websockets.server import ServerProtocol
 from websockets.typing import Subprotocol
 
 from streamemo.errors import SourceError
+from streamemo.events import EndReason, NoticeKind
 from streamemo.sources.tcp.session import Call
 from streamemo.sources.tcp.websocket_messages import MediaMessages
 
@@ -56,8 +57,7 @@ class WebSocketSession:
         except SourceError as error:
             status, reason = HTTPStatus.BAD_REQUEST, str(error)
         if reason:
-            call.note("refused", f"refused, because {reason}")
-            call.finish("refused")
+            call.refuse(f"refused, because {reason}")
             return self._protocol.reject(status, f"{status.phrase}\n")
         response = self._protocol.accept(request)
         if self._protocol.handshake_exc is None:
@@ -76,12 +76,16 @@ class WebSocketSession:
 
     def _finish(self) -> None:
         if self._messages is None:
-            self._call.note("refused", "refused, because it is not a WebSocket request")
+            self._call.note(NoticeKind.REFUSED, "refused, because it is not a WebSocket request")
         elif isinstance(self._protocol.parser_exc, PayloadTooBig):
-            self._call.note("message_limit", f"a message is over {LARGEST_MESSAGE_BYTES:,} bytes")
+            self._call.note(
+                NoticeKind.MESSAGE_LIMIT, f"a message is over {LARGEST_MESSAGE_BYTES:,} bytes"
+            )
         elif self._protocol.parser_exc:
-            self._call.note("bad_message", "the WebSocket framing is broken")
-        self._call.finish("error" if self._protocol.parser_exc else "hangup", resumable=True)
+            self._call.note(NoticeKind.BAD_MESSAGE, "the WebSocket framing is broken")
+        self._call.finish(
+            EndReason.ERROR if self._protocol.parser_exc else EndReason.HANGUP, resumable=True
+        )
 
 
 def _first_offered(_: ServerProtocol, offered: Sequence[Subprotocol]) -> Subprotocol | None:

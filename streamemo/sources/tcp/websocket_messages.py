@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from streamemo.errors import SourceError
+from streamemo.events import EndReason, NoticeKind
 from streamemo.sources.options import MIXED, UnknownRole, role_of_side
 from streamemo.sources.tcp import dialects
 from streamemo.sources.tcp.dialects import asterisk
@@ -57,12 +58,16 @@ class MediaMessages:
                 self._binary(data)
         except SourceError as error:
             self._unusable = True
-            kind = "unknown_role" if isinstance(error, UnknownRole) else "unknown_format"
+            kind = (
+                NoticeKind.UNKNOWN_ROLE
+                if isinstance(error, UnknownRole)
+                else NoticeKind.UNKNOWN_FORMAT
+            )
             self._call.note(kind, f"{error}; its audio is not analysed")
         except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError):
             if not self._warned:
                 self._warned = True
-                self._call.note("bad_message", "a malformed message was skipped")
+                self._call.note(NoticeKind.BAD_MESSAGE, "a malformed message was skipped")
 
     def _binary(self, data: bytes) -> None:
         options = self._call.options
@@ -85,13 +90,13 @@ class MediaMessages:
         if event == "media" and self._greeting:
             self._chunk(self._greeting, msgspec.convert(message["media"], _Chunk, strict=False))
         elif event == "stop":
-            self._call.close("hangup")
+            self._call.close(EndReason.HANGUP)
         elif event == "start" or self._greeting is None:  # not key presses and other later news
             self._open(message, event)
 
     def _open(self, message: dict[str, Any], event: object) -> None:
         if greeting := dialects.greet(message):
-            self._call.close("format_changed", resumable=True)
+            self._call.close(EndReason.FORMAT_CHANGED, resumable=True)
             self._call.options, self._positions = self._url_options, {}
             self._identify(greeting.call, greeting.parameters)
             self._call.id_is_shared = (

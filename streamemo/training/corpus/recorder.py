@@ -15,6 +15,7 @@ from streamemo.arrays import Floats
 from streamemo.audio.codecs import decode_pcm
 from streamemo.audio.segmenter import Boundary, Segmenter
 from streamemo.errors import SourceError
+from streamemo.events import NoticeKind
 from streamemo.files import write_whole
 from streamemo.sources.frames import Audio, Frame, Note
 from streamemo.sources.microphone import MicrophoneSource
@@ -76,7 +77,7 @@ class Recorder:
         if isinstance(frames, SourceError):
             raise frames
         for frame in frames:
-            if isinstance(frame, Note) and frame.kind != "audio_dropped":
+            if isinstance(frame, Note) and frame.kind != NoticeKind.AUDIO_DROPPED:
                 raise SourceError(frame.message)
         data = b"".join(frame.data for frame in frames if isinstance(frame, Audio))
         chunk: Floats = self._resampler.resample_chunk(decode_pcm(data, "f32le"))
