@@ -9,13 +9,13 @@ import numpy as np
 import soundfile
 
 from benchmarks.common import listen, of_type
-from streamemo.training.extraction.simulated_line import PHONE_RATE, Line
+from streamemo.training.extraction.simulated_line import PHONE_RATE, SimulatedLine
 
 PAUSE_S = (0.5, 1.5)
 N_CALM_OPENING = 4
 LONG_CALL_S = 180
-PHONE = Line()
-ROOM = Line(
+PHONE = SimulatedLine()
+ROOM = SimulatedLine(
     reverberation_s=0.5, direct_db=5, snr_db=30, noise_colour=0.8, band_hz=(60, 3900), codec=None
 )
 
@@ -54,7 +54,7 @@ class Cast:
         self.rng = np.random.default_rng(0)
         self.voices = defaultdict(lambda: defaultdict(list))
         for clip in clips:
-            self.voices[clip.voice][clip.emotion].append(clip)
+            self.voices[clip.speaker_key][clip.emotion].append(clip)
 
     def say(self, voice, emotion, n_clips):
         """No clip comes twice until all have come once."""
@@ -86,7 +86,7 @@ def play(scripts, model, line=PHONE):
             parts, spans, at = [], [], 0
             for clip in script:
                 if clip not in carried:
-                    carried[clip] = line.carry(*clip.read(), rng)[0]
+                    carried[clip] = line.transmit(*clip.read(), rng)[0]
                 pause = rng.normal(0, 3e-4, round(rng.uniform(*PAUSE_S) * PHONE_RATE))
                 parts += [pause, carried[clip]]
                 at += len(pause) + len(carried[clip])

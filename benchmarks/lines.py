@@ -16,7 +16,7 @@ import soxr
 from benchmarks.common import MODELS, call_files, print_table, run_parts
 from streamemo import Utterance, classify_file, load_model
 from streamemo.training import load_corpus
-from streamemo.training.extraction.simulated_line import Line
+from streamemo.training.extraction.simulated_line import SimulatedLine
 from tests.helpers import pieces, raw, rtp
 
 OPUS_SDP = (
@@ -68,13 +68,16 @@ def acted_calls(data):
     """nEMO's speakers, each calm at first and then in every emotion: far more can change."""
     rng, by_voice = np.random.default_rng(0), defaultdict(list)
     for clip in load_corpus(data / "nemo"):
-        by_voice[clip.voice].append(clip)
+        by_voice[clip.speaker_key].append(clip)
     for clips in by_voice.values():
         script = [clip for clip in clips if clip.emotion == "neutral"][:4] + list(
             rng.choice(clips, 30, replace=False)
         )
         yield np.concatenate(
-            [np.pad(Line(codec=None).carry(*clip.read(), rng)[0], 4000) for clip in script]
+            [
+                np.pad(SimulatedLine(codec=None).transmit(*clip.read(), rng)[0], 4000)
+                for clip in script
+            ]
         )
 
 

@@ -30,7 +30,7 @@ from streamemo.training.folds import assign_folds
 from streamemo.training.pipeline import fit_model
 from streamemo.training.trees.flat_classifiers import FLAT_NAMES, fit_and_predict, flat_classifier
 from streamemo.training.trees.ga import evolve
-from streamemo.training.trees.ga_fitness import make_trial
+from streamemo.training.trees.ga_fitness import make_fitness_sample
 
 PAPER_TEST_CLIPS = {
     "neutral": 16,
@@ -154,18 +154,18 @@ def fitness_speed(data):
     results = {"ours": [], "cross_val_score": []}
     for known, unknown in GroupKFold(5).split(features, labels, groups):
         folds = assign_folds(labels[known], groups[known], GaSettings.n_folds)
-        ours = make_trial(known, labels[known], folds, SvmSettings())
-        plain = _PlainTrial(ours, features, PredefinedSplit(np.sort(folds)))
-        for name, trial in (("ours", ours), ("cross_val_score", plain)):
+        ours = make_fitness_sample(known, labels[known], folds, SvmSettings())
+        plain = _PlainFitness(ours, features, PredefinedSplit(np.sort(folds)))
+        for name, sample in (("ours", ours), ("cross_val_score", plain)):
             began = time.process_time()
             with threadpool_limits(1):
                 history = list(
                     evolve(
-                        trial,
+                        sample,
                         features,
                         GaSettings(),
                         np.random.default_rng(0),
-                        lambda t, m: t.evidence(features, m),
+                        lambda t, m: t.decisions(features, m),
                     )
                 )
             cost_s = (time.process_time() - began) / (len(history) * GaSettings.population)
@@ -185,16 +185,16 @@ def fitness_speed(data):
     )
 
 
-class _PlainTrial:
-    def __init__(self, trial, features, folds):
+class _PlainFitness:
+    def __init__(self, sample, features, folds):
         self.rows, self.labels, self._sample, self._folds = (
-            trial.rows,
-            trial.labels,
-            features[trial.rows],
+            sample.rows,
+            sample.labels,
+            features[sample.rows],
             folds,
         )
 
-    def evidence(self, _features, masks):
+    def decisions(self, _features, masks):
         return masks
 
     def fitness(self, mask, goes_right):

@@ -36,8 +36,8 @@ from benchmarks.common import (
 )
 from benchmarks.senders import call_audio
 from streamemo.training import FeatureSet, load_corpus
-from streamemo.training.extraction.extract import clip_groups
-from streamemo.training.extraction.simulated_line import Line
+from streamemo.training.corpus.clips import clip_groups
+from streamemo.training.extraction.simulated_line import SimulatedLine
 from streamemo.views.dashboard.screen import Dashboard
 from tests.helpers import pieces, rtp
 
@@ -81,7 +81,10 @@ def against_the_peer(data):
     from benchmarks import peer
 
     clips, rng = load_corpus(data / "cremad"), np.random.default_rng(0)
-    rows = [peer.features(32768 * Line().carry(*clip.read(), rng)[0], 8000) for clip in clips]
+    rows = [
+        peer.features(32768 * SimulatedLine().transmit(*clip.read(), rng)[0], 8000)
+        for clip in clips
+    ]
     features, labels = np.array(rows), np.array([clip.emotion for clip in clips])
     svm = make_pipeline(StandardScaler(), LinearSVC(C=0.003, class_weight="balanced"))
     guesses = cross_val_predict(svm, features, labels, cv=PredefinedSplit(clip_groups(clips) % 5))
@@ -140,8 +143,8 @@ def features_alone(data):
     )
     work = {
         "openSMILE IS09": lambda: [peer.SMILE(samples, 8000) for samples in utterances],
-        "is09": lambda: extract(FeatureSet("is09").prepare()),
-        "encoder": lambda: extract(FeatureSet("encoder").prepare()),
+        "is09": lambda: extract(FeatureSet("is09").make_extractor),
+        "encoder": lambda: extract(FeatureSet("encoder").make_extractor),
         "the whole default model": lambda: streamemo.Monitor(model, 8000).feed(speech),
     }
     speech_s = sum(map(len, utterances)) / 8000

@@ -20,9 +20,9 @@ from streamemo import load_model
 from streamemo.files import cache_folder
 from streamemo.model.loading import bundled_path
 from streamemo.training import Settings, evaluate_method, evaluate_model, load_corpus
+from streamemo.training.corpus.clips import clip_groups
 from streamemo.training.evaluation.scores import score
-from streamemo.training.extraction.extract import clip_groups
-from streamemo.training.extraction.simulated_line import PHONE_RATE, Line
+from streamemo.training.extraction.simulated_line import PHONE_RATE, SimulatedLine
 
 N_FOLDS = 5
 FOUR = ("anger", "happiness", "neutral", "sadness")
@@ -181,7 +181,7 @@ def after_three_calm(data, name):
     clips, model = load_corpus(data / "nemo", emotions=FOUR), load_model(name)
     cast, priors = Cast(clips), dict(zip(model.emotions, model.priors, strict=True))
     scripts = [
-        [*[calm for calm in cast.say(clip.voice, "neutral", 4) if calm != clip][:3], clip]
+        [*[calm for calm in cast.say(clip.speaker_key, "neutral", 4) if calm != clip][:3], clip]
         for clip in clips
     ]
     right = defaultdict(list)
@@ -230,7 +230,7 @@ def other_sounds(data, name):
             for path, recording in zip(paths, recordings, strict=True):
                 soundfile.write(
                     path,
-                    Line().carry(*soundfile.read(recording, dtype="float32"), rng)[0],
+                    SimulatedLine().transmit(*soundfile.read(recording, dtype="float32"), rng)[0],
                     PHONE_RATE,
                 )
             for events in listen(paths, model):

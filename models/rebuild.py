@@ -11,6 +11,7 @@ from models import sounds
 from streamemo.cli.progress_bars import progress_bars
 from streamemo.features import FeatureSet
 from streamemo.files import cache_folder
+from streamemo.model.parameters import Parameters
 from streamemo.training.corpus.clips import Clip
 from streamemo.training.corpus.loading import audio_files, load_corpus
 from streamemo.training.extraction.extract import extract_features
@@ -23,7 +24,12 @@ EMOTIONS = ("anger", "disgust", "fear", "happiness", "neutral", "sadness")
 RECIPES = {
     # Trained with ordinary speech, its plain tree hardly ever hears anger in a calm voice.
     "default": Settings(
-        "ward", FeatureSet("encoder"), augment=6, fading=0.4, calm_below=0.08, speech_check=False
+        "ward",
+        FeatureSet("encoder"),
+        augment=6,
+        fading=0.4,
+        speech_check=False,
+        parameters=Parameters(calm_below=0.08),
     ),
     "classic": Settings(
         "ward", FeatureSet("is09"), augment=4, neutral_prior=0.65, speech_check=False

@@ -2,6 +2,7 @@ import re
 import textwrap
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -52,17 +53,13 @@ def print_tree(model: "Model") -> None:
 
 def _families(model: "Model", node: "Node") -> str:
     """How many features of each family the node uses or, after a projection, their share of it."""
-    if model.classifier.tree.network:
+    if model.classifier.network:
         scored = [emotion for emotion, kept in zip(model.emotions, node.mask, strict=True) if kept]
         return printable(f"{len(scored)} of {len(node.mask)} scores: {', '.join(scored)}")
     families = [
         re.sub(r"^mfcc\d+", "mfcc", name).partition(".")[0] for name in model.features.names
     ]
-    basis, n_used, totals = (
-        model.classifier.projection.basis,
-        int(node.mask.sum()),
-        Counter(families),
-    )
+    basis, n_used, totals = model.projection.basis, int(node.mask.sum()), Counter(families)
     if basis is None:
         used = Counter(family for family, kept in zip(families, node.mask, strict=True) if kept)
         parts = [f"{family} {n}" for family, n in used.items()]
@@ -79,7 +76,7 @@ def _facts(model: "Model") -> Iterator[tuple[str, str]]:
     provenance, features = model.provenance, model.features
     yield "method", provenance.method
     yield "features", f"{features.name} ({len(features.names):,}) at {features.sample_rate} Hz"
-    if network := model.classifier.tree.network:
+    if network := model.classifier.network:
         yield "network", f"{len(network.hidden)} components to {len(network.output)} gated units"
     yield (
         "priors",
@@ -89,8 +86,9 @@ def _facts(model: "Model") -> Iterator[tuple[str, str]]:
     yield "speech check", "yes" if model.speech_check else "no"
     yield (
         "baseline",
-        "yes" if model.voices else "no: it needs neutral clips of two speakers or more",
+        "yes" if model.baseline else "no: it needs neutral clips of two speakers or more",
     )
+    yield "parameters", " ".join(f"{name}={x:g}" for name, x in asdict(model.parameters).items())
     if provenance.clips:
         clips = ", ".join(f"{emotion} {n:,}" for emotion, n in provenance.clips.items())
         yield "trained on", f"{count(provenance.n_speakers, 'named speaker')}; clips: {clips}"

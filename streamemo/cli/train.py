@@ -44,9 +44,10 @@ def train(
     """
     from streamemo.cli.inspect import print_tree
     from streamemo.cli.progress_bars import progress_bars
+    from streamemo.training.corpus.checks import speakers_warning
     from streamemo.training.corpus.loading import load_corpus
     from streamemo.training.dask_cluster import on_cluster
-    from streamemo.training.pipeline import extract_for_training, fit_model, voices_warning
+    from streamemo.training.pipeline import extract_for_training, fit_model
 
     if method.lower() not in ("ga", "ward"):
         raise StreamemoError(f"--method takes ga or ward, not {method!r}")
@@ -72,6 +73,6 @@ def train(
         model = fit_model(examples, settings, workers or -1, progress)
     model.save(output)
     print_tree(model)
-    if warning := voices_warning(examples.used_clips()):
+    if warning := speakers_warning(examples.used_clips()):
         say(f"warning: {warning}")
     say(f"wrote {output}; `streamemo evaluate` with --method scores it on voices it has not heard")

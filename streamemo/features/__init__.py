@@ -11,7 +11,6 @@ from streamemo.arrays import Floats
 from streamemo.errors import ModelError
 from streamemo.features import encoder, prosodic
 
-NAMES = {"encoder": encoder.NAMES, "is09": prosodic.IS09_NAMES, "mfcc14": prosodic.MFCC14_NAMES}
 SAMPLE_RATES = (8000, 16000)
 
 
@@ -24,29 +23,49 @@ class Extractor(Protocol):
 
 
 @dataclass(frozen=True)
+class FeatureKind:
+    """All that the rest of the program needs to know about one kind of features."""
+
+    names: tuple[str, ...]  # one for each feature; the part before the first dot is its family
+    make_extractor: Callable[[int], Extractor]  # from the sample rate
+    dtype: type[np.floating] = np.float32  # for storing many rows
+    suits_network: bool = False  # whether a tree does better on a network's scores of them
+
+
+KINDS = {
+    # The encoder's int8 products round far more than float16 does.
+    "encoder": FeatureKind(encoder.NAMES, encoder.EncoderExtractor, np.float16, suits_network=True),
+    "is09": FeatureKind(prosodic.IS09_NAMES, partial(prosodic.ContourExtractor, prosodic.is09)),
+    "mfcc14": FeatureKind(
+        prosodic.MFCC14_NAMES, partial(prosodic.ContourExtractor, prosodic.mfcc14)
+    ),
+}
+
+
+@dataclass(frozen=True)
 class FeatureSet:
+    """A kind of features, at a sample rate."""
+
     name: str = "encoder"
     sample_rate: int = 8000
 
     def __post_init__(self) -> None:
-        if self.name not in NAMES:
-            raise ModelError(f"unknown features {self.name!r}: use {', '.join(NAMES)}")
+        if self.name not in KINDS:
+            raise ModelError(f"unknown features {self.name!r}: use {', '.join(KINDS)}")
         if self.sample_rate not in SAMPLE_RATES:
             raise ModelError(f"features are made at 8000 or 16000 Hz, not {self.sample_rate}")
 
     @property
-    def names(self) -> tuple[str, ...]:
-        """One for each feature. The part before the first dot is its family."""
-        return NAMES[self.name]
+    def kind(self) -> FeatureKind:
+        return KINDS[self.name]
 
     @property
-    def dtype(self) -> type[np.floating]:
-        """For storing many rows. The encoder's int8 products round far more than float16 does."""
-        return np.float16 if self.name == "encoder" else np.float32
+    def names(self) -> tuple[str, ...]:
+        return self.kind.names
 
-    def prepare(self) -> Callable[[], Extractor]:
-        """Load what the extractors share, downloading it the first time; return their maker."""
-        if self.name == "encoder":
-            return partial(encoder.EncoderExtractor, encoder.load_encoder(self.sample_rate))
-        summarise = prosodic.is09 if self.name == "is09" else prosodic.mfcc14
-        return partial(prosodic.ContourExtractor, self.sample_rate, summarise)
+    def make_extractor(self) -> Extractor:
+        return self.kind.make_extractor(self.sample_rate)
+
+    def prepare(self) -> None:
+        """Load what all extractors share, which may need a download, so that it fails now."""
+        self.make_extractor()

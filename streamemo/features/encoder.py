@@ -68,8 +68,8 @@ def load_encoder(sample_rate: int) -> Encoder:
 class EncoderExtractor:
     """Encodes each block of two seconds as soon as it has arrived."""
 
-    def __init__(self, encoder: Encoder) -> None:
-        self._encoder = encoder
+    def __init__(self, sample_rate: int) -> None:
+        self._encoder = encoder = load_encoder(sample_rate)
         self._blocks = Blocks(encoder.frame_size, encoder.hop, BLOCK_FRAMES, SPARE_FRAMES)
         self._done: list[tuple[Floats, Floats]] = []
 

@@ -36,7 +36,7 @@ MFCC14_NAMES = tuple(f"{name}.mean" for name in (*contours.NAMES[MFCC], "pitch",
 class ContourExtractor:
     """Computes the contours as audio arrives, and summarises them when the utterance ends."""
 
-    def __init__(self, sample_rate: int, summarise: Callable[[Floats], Floats]) -> None:
+    def __init__(self, summarise: Callable[[Floats], Floats], sample_rate: int) -> None:
         self._contours = contours.contours_for(sample_rate)
         self._blocks = Blocks(self._contours.frame_size, self._contours.hop, BLOCK_FRAMES, 10)
         self._summarise = summarise

@@ -1,58 +1,98 @@
-"""Everything that a monitor needs to know."""
+"""A trained model. Live calls and evaluation both classify through its methods."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 
 from streamemo.arrays import Bools, Floats
+from streamemo.errors import ModelError
+from streamemo.events import ANGER
 from streamemo.features import FeatureSet
-from streamemo.model.baseline import Voices
+from streamemo.model.baseline import (
+    BaselineModel,
+    CalmUtterances,
+    length_weight,
+    subtract_baselines,
+)
+from streamemo.model.classifier import Classifier, SpeechCheck
+from streamemo.model.file_format import write_model_file
+from streamemo.model.parameters import Parameters
 from streamemo.model.projection import Projection
 from streamemo.model.provenance import Provenance
-from streamemo.model.tree import Tree
-
-NOT_SPEECH, SPEECH = "not speech", "speech"
 
 
-@dataclass(frozen=True)
-class Classifier:
-    projection: Projection
-    tree: Tree
+@dataclass(frozen=True, slots=True)
+class Classification:
+    """Of n utterances, with no baseline and no priors. Each array has a row for each."""
 
-    def probabilities(self, features: Floats) -> Floats:
-        return self.tree.probabilities(self.projection(features))
+    inputs: Floats  # the projected features
+    voices: Floats  # vectors that tell speakers apart; of no length if the model has no baseline
+    probabilities: Floats
+    anger: Floats  # its column of `probabilities`
 
 
 @dataclass(frozen=True, repr=False)
 class Model:
     features: FeatureSet
+    projection: Projection
     classifier: Classifier
     priors: tuple[float, ...]  # by emotion; the trees themselves take all to be equally common
     provenance: Provenance
     uncertain_below: float = 0.4
-    speech_check: Classifier | None = None  # its classes are NOT_SPEECH and SPEECH
-    voices: Voices | None = None
+    speech_check: SpeechCheck | None = None
+    baseline: BaselineModel | None = None
+    parameters: Parameters = field(default_factory=Parameters)
 
     @property
     def emotions(self) -> tuple[str, ...]:
         return self.classifier.tree.classes
 
-    def chance_of(self, emotion: str, probabilities: Floats) -> Floats:
-        """That emotion's column of `probabilities`, or zeros if the model does not have it."""
-        chance: Floats = probabilities @ np.array([name == emotion for name in self.emotions])
-        return chance
-
     def is_speech(self, features: Floats) -> Bools:
         if self.speech_check is None:
             return np.ones(len(features), bool)
-        # The check has one node, whose left branch is NOT_SPEECH.
-        return self.speech_check.tree.decisions(self.speech_check.projection(features))[:, 0] < 0
+        return self.speech_check.is_speech(features)
+
+    def classify(self, features: Floats) -> Classification:
+        inputs = self.projection(features)
+        voices = self.baseline.voice_vectors(features) if self.baseline else inputs[:, :0]
+        probabilities = self.classifier.probabilities(inputs)
+        return Classification(inputs, voices, probabilities, self.column(ANGER, probabilities))
+
+    def apply_baseline(self, plain: Classification, calm: CalmUtterances) -> Floats:
+        """Blend the plain probabilities with those of the difference from the calm utterances."""
+        if self.baseline is None:
+            return plain.probabilities
+        total = calm.weights.sum(axis=1, keepdims=True)
+        blend_weight = total / (total + self.parameters.equal_blend_weight)
+        differences = subtract_baselines(plain.inputs, calm.inputs, calm.weights)
+        relative = self.baseline.classifier.probabilities(differences)
+        blended = relative**blend_weight * plain.probabilities ** (1 - blend_weight)
+        blended += 1e-300  # each tree may rule out all that the other allows
+        normalised: Floats = blended / blended.sum(axis=1, keepdims=True)
+        return normalised
+
+    def apply_priors(self, probabilities: Floats, duration_s: float) -> Floats:
+        """For one utterance. A word or two says little, so it stays nearer to the priors."""
+        weighted = probabilities ** length_weight(duration_s, self.parameters) * self.priors
+        normalised: Floats = weighted / weighted.sum()
+        return normalised
+
+    def column(self, emotion: str, probabilities: Floats) -> Floats:
+        """That emotion's column of `probabilities`, or zeros if the model does not have it."""
+        column: Floats = probabilities @ np.array([name == emotion for name in self.emotions])
+        return column
+
+    def with_parameters(self, **changes: Any) -> Self:
+        """A copy in which the named `Parameters` have other values."""
+        names = [parameter.name for parameter in fields(Parameters)]
+        if unknown := [name for name in changes if name not in names]:
+            raise ModelError(f"there is no parameter {unknown[0]!r}: use {', '.join(names)}")
+        return replace(self, parameters=replace(self.parameters, **changes))
 
     def save(self, path: str | Path) -> None:
-        from streamemo.model.loading import save_model
-
-        save_model(self, path)
+        write_model_file(self, Path(path))
 
     def __repr__(self) -> str:
         return (

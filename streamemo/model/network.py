@@ -1,4 +1,4 @@
-"""A learnt step between the projection and a tree."""
+"""The small network that turns projected features into the scores that a tree takes."""
 
 from dataclasses import dataclass
 from functools import cached_property

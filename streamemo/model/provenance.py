@@ -29,6 +29,6 @@ class Provenance:
     settings: dict[str, str] = field(default_factory=dict)
     clips: dict[str, int] = field(default_factory=dict)  # by emotion
     n_speakers: int = 0
-    fingerprints: bytes = b""  # six bytes each; see `training.corpus.fingerprints`
+    fingerprints: bytes = b""  # six bytes each; see `training/corpus/fingerprints.py`
     searches: tuple[Search, ...] = ()
     clustering: Clustering | None = None

@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 
 from streamemo.arrays import Floats
-from streamemo.model.network import Network
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,6 @@ class Tree:
     classes: tuple[str, ...]
     nodes: tuple[Node, ...]
     support: np.ndarray
-    network: Network | None = None  # if there is one, the nodes take its scores as their inputs
 
     def probabilities(self, inputs: Floats) -> Floats:
         """(n, n_inputs) to (n, n_classes), as if all classes were equally common.
@@ -42,8 +40,6 @@ class Tree:
 
     def decisions(self, inputs: Floats) -> Floats:
         """(n, n_inputs) to (n, n_nodes)."""
-        if self.network:
-            inputs = self.network(inputs)
         odds = np.empty((len(inputs), len(self.nodes)))
         for kernel in self._kernels:
             odds[:, kernel.columns] = kernel(inputs)

@@ -1,10 +1,12 @@
-"""Raise one alert for each episode of a sustained emotion."""
+"""The alert stage: utterances in, and one alert out for each episode of a sustained emotion."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from msgspec import structs
+
 from streamemo.errors import StreamemoError
-from streamemo.events import ANGER, Alert
+from streamemo.events import ANGER, Alert, Utterance
 from streamemo.labels import canonical_label
 from streamemo.text import clock
 
@@ -68,36 +70,40 @@ class _Evidence:
     is_named: bool  # whether its event gives it that emotion
 
 
-class AlertWatch:
-    """Applies a rule to the utterances that a model with these emotions hears in one stream."""
+class AlertTracker:
+    """Applies a rule to one stream, whose model has these emotions."""
 
     def __init__(self, rule: AlertRule, emotions: Sequence[str]) -> None:
-        self.active = False
+        self._in_episode = False
         self._rule = rule
         self._watched = [name for name in emotions if canonical_label(name) in rule.emotions]
         self._recent: list[_Evidence] = []
 
-    def resume(self, earlier: "AlertWatch", elapsed_s: float) -> None:
-        """Go on from a watch whose stream began `elapsed_s` before this one."""
-        self.active = earlier.active
+    def resume(self, earlier: "AlertTracker", elapsed_s: float) -> None:
+        """Go on from a tracker whose stream began `elapsed_s` before this one."""
+        self._in_episode = earlier._in_episode
         self._recent = [replace(e, end_s=e.end_s - elapsed_s) for e in earlier._recent]
 
-    def observe(
-        self, start_s: float, end_s: float, emotion: str, chances: dict[str, float]
-    ) -> Alert | None:
-        rule = self._rule
+    def process(self, utterance: Utterance) -> tuple[Utterance, Alert | None]:
+        """The utterance, marked if it falls within an episode, and any alert that it raises."""
+        alert = self._add(utterance)
+        marked = structs.replace(utterance, alerting=True) if self._in_episode else utterance
+        return marked, alert
+
+    def _add(self, utterance: Utterance) -> Alert | None:
+        rule, chances = self._rule, utterance.probabilities
+        start_s, end_s = utterance.start, utterance.end
         if self._seconds_before(start_s) <= RELEASE * rule.threshold_s:
-            self.active = False
+            self._in_episode = False
         chance = sum(chances[name] for name in self._watched)
         if (share := min((chance - DOUBTFUL) / (CERTAIN - DOUBTFUL), 1.0)) > 0:
             leader = max(self._watched, key=chances.__getitem__)
             counted_s = share * self._countable_s(start_s, end_s)
-            self._recent.append(
-                _Evidence(end_s, end_s - start_s, counted_s, leader, emotion == leader)
-            )
-        if self._seconds_before(end_s) < rule.threshold_s or self.active:
+            is_named = utterance.emotion == leader
+            self._recent.append(_Evidence(end_s, end_s - start_s, counted_s, leader, is_named))
+        if self._seconds_before(end_s) < rule.threshold_s or self._in_episode:
             return None
-        self.active = True
+        self._in_episode = True
         leader = max(
             self._watched, key=lambda x: sum(e.counted_s for e in self._recent if e.emotion == x)
         )

@@ -3,69 +3,64 @@
 import numpy as np
 
 from streamemo.arrays import Floats
-from streamemo.events import ANGER, NEUTRAL
-from streamemo.model.baseline import ALIKE, UNLIKE, Voices, length_weight, ramp, same_voice
-from streamemo.model.model import Model
-
-READY = 2.5  # calm utterances of full weight
-FULL = 8.0  # then a voice's baseline is fixed, so that no length of anger can wear it away
-MOST_REMEMBERED = 32
-N_RECENT = 4
-SAME_CALLER = ALIKE  # in doubt, an alert is repeated and not lost
-# Calls open calmly, so a new voice is taken for calm unless it sounds angry even with no baseline.
-# That is judged over its last few utterances: one milder sentence must not start a baseline that
-# makes the rest seem calm too.
-HOT_ABOVE_CALM = 0.2
+from streamemo.events import NEUTRAL
+from streamemo.model.baseline import CalmUtterances, length_weight, ramp, same_voice
+from streamemo.model.model import Classification, Model
 
 
-class Baseline:
-    def __init__(self, model: Model, voices: Voices) -> None:
+class BaselineTracker:
+    """It takes one utterance at a time. `model/parameters.py` explains each number that it uses."""
+
+    def __init__(self, model: Model) -> None:
         self.progress = 0.0  # of the latest voice's baseline, from 0 to 1
-        self._model, self._voices = model, voices
-        self._calm: list[tuple[Floats, Floats, float]] = []  # inputs, identity and weight
-        self._recent: list[tuple[Floats, float, float]] = []  # identity, anger and weight
+        self._model, self._parameters = model, model.parameters
+        self._calm: tuple[tuple[Floats, Floats, float], ...] = ()  # inputs, voice and weight
+        self._recent: tuple[tuple[Floats, float, float], ...] = ()  # voice, anger and weight
 
-    def judge(self, features: Floats, inputs: Floats, alone: Floats, duration_s: float) -> Floats:
-        """Refine one utterance's probabilities, and remember it if it is calm. Each array has one
-        row, and the probabilities are without priors."""
-        identity, anger = self._voices.identify(features), self._model.chance_of(ANGER, alone)
-        length = float(length_weight(np.array(duration_s)))
-        self._recent = [*self._recent[1 - N_RECENT :], (identity[0], anger[0], length)]
-        memory, weights = self._recall(identity, anger)
-        self.progress = min(float(weights.sum()) / READY, 1.0)
-        cool = self._coolness() if self.progress < 1 else 1.0
-        refined = alone
-        if self.progress:
-            # Its first utterance or two may have been anger misheard, so an unfinished baseline
-            # cannot excuse a voice that has since sounded angry.
-            trust = cool + (1 - cool) * self.progress**3
-            refined = self._voices.refine(alone, inputs, memory, trust * weights)
-        if weights.sum() < FULL and (weight := length * self._calmness(cool, refined[0])) > 0.1:
-            self._calm = [*self._calm[1 - MOST_REMEMBERED :], (inputs[0], identity[0], weight)]
-        return refined
+    def apply(self, plain: Classification, duration_s: float) -> Floats:
+        """The utterance's probabilities, given its voice's baseline. If calm, it is remembered."""
+        p, voice = self._parameters, plain.voices[0]
+        length = float(length_weight(duration_s, p))
+        self._recent = (*self._recent, (voice, plain.anger[0], length))[-p.n_recent :]
+        calm = self._calm_in_voice_of(plain)
+        total = float(calm.weights.sum()) if calm else 0.0
+        self.progress = min(total / p.ready_weight, 1.0)
+        plain_calmness = self._plain_calmness() if self.progress < 1 else 1.0
+        probabilities = plain.probabilities
+        if calm and total:
+            trust = plain_calmness + (1 - plain_calmness) * self.progress**p.trust_power
+            probabilities = self._model.apply_baseline(plain, calm.scaled(trust))
+        if total < p.fixed_weight:
+            weight = length * self._calmness(plain_calmness, probabilities[0])
+            if weight > p.least_weight:
+                self._calm = (*self._calm, (plain.inputs[0], voice, weight))[-p.most_remembered :]
+        return probabilities
 
-    def knows(self, features: Floats) -> bool:
-        """Whether an utterance could be in a voice that it has heard."""
-        identity = self._voices.identify(features)[0]
-        heard = [recent[0] for recent in self._recent] + [calm[1] for calm in self._calm]
-        return not heard or bool(max(other @ identity for other in heard) > SAME_CALLER)
+    def knows(self, voice: Floats) -> bool:
+        """Whether this could be a voice that it has met."""
+        known = [recent[0] for recent in self._recent] + [calm[1] for calm in self._calm]
+        least = self._parameters.same_caller_likeness
+        return not known or bool(max(other @ voice for other in known) > least)
 
-    def _recall(self, identity: Floats, anger: Floats) -> tuple[Floats, Floats]:
-        """The calm utterances, and how much each counts for this voice."""
+    def _calm_in_voice_of(self, plain: Classification) -> CalmUtterances | None:
         if not self._calm:
-            return np.zeros(0), np.zeros(0)
-        memory, identities, weights = (np.array([part]) for part in zip(*self._calm, strict=True))
-        return memory, weights * same_voice(identity, identities, anger)
+            return None
+        calm = CalmUtterances(*(np.array([column]) for column in zip(*self._calm, strict=True)))
+        return calm.in_voice(plain.voices, plain.anger, self._parameters)
 
-    def _coolness(self) -> float:
+    def _plain_calmness(self) -> float:
         """From 1 to 0, as the latest voice's last few utterances sound angry with no baseline."""
-        identities, angers, lengths = (np.array(part) for part in zip(*self._recent, strict=True))
-        weights = lengths * ramp(identities @ identities[-1], UNLIKE, ALIKE) + 1e-9
-        heat = angers @ weights / weights.sum()
-        return float(ramp(heat - self._voices.calm_below, HOT_ABOVE_CALM, 0))
+        p = self._parameters
+        voices, angers, lengths = (np.array(column) for column in zip(*self._recent, strict=True))
+        weights = lengths * same_voice(voices @ voices[-1], p) + 1e-9
+        mean_anger = angers @ weights / weights.sum()
+        return float(ramp(mean_anger - p.calm_below, p.angry_margin, 0))
 
-    def _calmness(self, cool: float, refined: Floats) -> float:
+    def _calmness(self, plain_calmness: float, probabilities: Floats) -> float:
         """The further the baseline has come, the more neutral an utterance must sound by it."""
-        chances = refined * self._model.priors
-        neutral = self._model.chance_of(NEUTRAL, chances) / chances.sum()
-        return (1 - self.progress) * cool + self.progress**2 * float(ramp(neutral, 0.5, 0.8))
+        p, weighted = self._parameters, probabilities * self._model.priors
+        neutral = self._model.column(NEUTRAL, weighted) / weighted.sum()
+        by_baseline = float(ramp(neutral, p.doubtful_neutral, p.certain_neutral))
+        return float(
+            (1 - self.progress) * plain_calmness + self.progress**p.neutral_power * by_baseline
+        )

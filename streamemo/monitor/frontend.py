@@ -21,19 +21,24 @@ LONGEST_CONCEALED_S = 0.25  # of loss, less half the audio heard since
 
 @dataclass(frozen=True, slots=True)
 class Segment:
+    """An utterance before it is classified. It may yet prove not to be speech."""
+
     start_s: float
     end_s: float
     features: Floats
     loud_s: float  # of the whole stream, by the time that it ended
+    audio: Floats  # at the features' rate; empty unless the frontend keeps audio
 
 
 class Frontend:
-    def __init__(self, features: FeatureSet, sample_rate: int) -> None:
+    def __init__(self, features: FeatureSet, sample_rate: int, keep_audio: bool = False) -> None:
         self.segmenter = Segmenter(features.sample_rate)
         self.n_invalid = 0
         self._rate = features.sample_rate
-        self._make_extractor = features.prepare()
+        self._make_extractor = features.make_extractor
         self._extractor = self._make_extractor()
+        self._keep_audio = keep_audio
+        self._audio: list[Floats] = []  # of the open utterance
         self._history = NO_SAMPLES
         self._n_history = round(HISTORY_S * self._rate)
         self._concealed_s = 0.0
@@ -69,20 +74,20 @@ class Frontend:
                 piece = np.where(valid, piece, 0)
             if self._resampler:
                 piece = self._resampler.resample_chunk(np.ascontiguousarray(piece))
-            segments += self._hear(piece)
+            segments += self._segment(piece)
         return segments
 
     def gap(self, duration_s: float, *, lost: bool) -> list[Segment]:
-        """A short loss is concealed and a short silence heard; anything more ends the utterance."""
+        """A short loss is concealed and a short silence filled in. More ends the utterance."""
         n_samples = round(duration_s * self._rate)
         if n_samples <= 0:
             return []
         segments = self._flush()
         if lost and duration_s <= LONGEST_LOSS_S and self._concealed_s < LONGEST_CONCEALED_S:
-            self._concealed_s += 1.5 * duration_s  # `_hear` takes the half off again
-            return segments + self._hear(conceal(self._history, n_samples))
+            self._concealed_s += 1.5 * duration_s  # `_segment` takes the half off again
+            return segments + self._segment(conceal(self._history, n_samples))
         if not lost and duration_s < HANGOVER_S:
-            return segments + self._hear(np.zeros(n_samples, np.float32))
+            return segments + self._segment(np.zeros(n_samples, np.float32))
         self._history = NO_SAMPLES
         return segments + self.pause(duration_s)
 
@@ -95,12 +100,11 @@ class Frontend:
             return []
         rest = self._resampler.resample_chunk(NO_SAMPLES, last=True)
         self._resampler.clear()
-        return self._hear(rest)
+        return self._segment(rest)
 
-    def _hear(self, samples: Floats) -> list[Segment]:
-        self._history = np.concatenate((self._history, samples[-self._n_history :]))[
-            -self._n_history :
-        ]
+    def _segment(self, samples: Floats) -> list[Segment]:
+        latest = slice(-self._n_history, None)
+        self._history = np.concatenate((self._history, samples[latest]))[latest]
         self._concealed_s = max(self._concealed_s - len(samples) / self._rate / 2, 0.0)
         return self._extract(self.segmenter.feed(samples))
 
@@ -109,9 +113,14 @@ class Frontend:
         for piece in pieces:
             if isinstance(piece, Boundary):
                 if piece.long_enough:
-                    features = self._extractor.finish()
-                    segments.append(Segment(piece.start_s, piece.end_s, features, piece.loud_s))
-                self._extractor = self._make_extractor()
+                    segments.append(self._finish(piece))
+                self._extractor, self._audio = self._make_extractor(), []
             else:
                 self._extractor.feed(piece)
+                if self._keep_audio:
+                    self._audio.append(piece)
         return segments
+
+    def _finish(self, end: Boundary) -> Segment:
+        audio = np.concatenate(self._audio) if self._audio else NO_SAMPLES
+        return Segment(end.start_s, end.end_s, self._extractor.finish(), end.loud_s, audio)

@@ -1,17 +1,18 @@
-"""The monitor of one stream."""
+"""The monitor of one stream. It passes samples through the frontend, tone and alert stages."""
 
-from collections import Counter
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from streamemo.arrays import Floats
 from streamemo.audio.conceal import LONGEST_LOSS_S
 from streamemo.errors import StreamemoError
-from streamemo.events import Alert, EndReason, Event, Notice, NoticeKind, StreamEnd, Utterance
+from streamemo.events import EndReason, Event, Notice, NoticeKind, StreamEnd, Utterance
 from streamemo.model.model import Model
-from streamemo.monitor.alerts import AlertRule
+from streamemo.monitor.alerts import AlertRule, AlertTracker
 from streamemo.monitor.frontend import Frontend, Segment
-from streamemo.monitor.tone import Judge
+from streamemo.monitor.tone import ToneClassifier
 
 # Audio in the wrong format is loud noise, of which the odd moment may pass for speech.
 LOUD_WITHOUT_SPEECH_S, STRAY_SPEECH_S = 15.0, 1.0
@@ -25,21 +26,31 @@ class Monitor:
     """Samples in, events out. The events do not depend on how the samples are cut into chunks.
 
     Monitors are cheap, and any number can share a model. Each method returns the events that it
-    completed.
+    completed. No audio is kept unless `on_audio` is given; it is then called with each utterance
+    and its samples, at the model's rate.
     """
 
-    def __init__(self, model: Model, sample_rate: int, alert: AlertRule | None = None) -> None:
+    def __init__(
+        self,
+        model: Model,
+        sample_rate: int,
+        alert: AlertRule | None = None,
+        *,
+        on_audio: Callable[[Utterance, Floats], object] | None = None,
+    ) -> None:
         if alert:
             alert.require(model.emotions)
         self.position_s = 0.0  # on the stream's timeline, gaps included
         self.unanalysed_s = 0.0  # of that, what was skipped as lost or was too long to conceal
-        self._sample_rate = sample_rate
-        self._frontend = Frontend(model.features, sample_rate)
-        self._judge = Judge(model, alert or AlertRule())
+        self._model, self._sample_rate, self._on_audio = model, sample_rate, on_audio
+        self._rule = alert or AlertRule()
+        self._frontend = Frontend(model.features, sample_rate, keep_audio=on_audio is not None)
+        self._tone = ToneClassifier(model)
+        self._alerts = AlertTracker(self._rule, model.emotions)
         self._emotion_s: dict[str, float] = {}
-        self._counts: Counter[str] = Counter()
+        self._n_alerts = self._n_lost_packets = 0
         self._lost_s = 0.0
-        self._is_vetted = self._closed = False
+        self._may_be_another_caller = self._has_checked_format = self._closed = False
 
     @property
     def speaking(self) -> bool:
@@ -59,7 +70,9 @@ class Monitor:
 
         Unless it `is_certain` to be the same caller, another voice starts the alert afresh.
         """
-        self._judge.resume(earlier._judge, earlier.position_s + pause_s, is_certain)
+        self._tone.resume(earlier._tone)
+        self._alerts.resume(earlier._alerts, earlier.position_s + pause_s)
+        self._may_be_another_caller = not is_certain
 
     def feed(self, samples: ArrayLike) -> list[Event]:
         """One channel: floats with full scale at 1, or an array of signed integers."""
@@ -82,7 +95,7 @@ class Monitor:
         self.position_s += duration_s
         self._lost_s += duration_s * lost
         self.unanalysed_s += duration_s * (lost and duration_s > LONGEST_LOSS_S)
-        self._counts["lost_packets"] += n_packets
+        self._n_lost_packets += n_packets
         return self._events(self._frontend.gap(duration_s, lost=lost))
 
     def skip(self, duration_s: float, lost: bool = False) -> list[Event]:
@@ -103,7 +116,7 @@ class Monitor:
 
     def reset_baseline(self) -> None:
         """Forget the voices heard so far, as when somebody else takes the microphone."""
-        self._judge.reset_baseline()
+        self._tone = ToneClassifier(self._model)
 
     def close(self, reason: EndReason = EndReason.END_OF_INPUT) -> list[Event]:
         """End the open utterance and the stream."""
@@ -118,26 +131,37 @@ class Monitor:
             reason=reason,
             speech_time=round(sum(self._emotion_s.values(), 0.0), 3),
             emotion_time={emotion: round(s, 3) for emotion, s in self._emotion_s.items()},
-            alerts=self._counts["alerts"],
-            lost_packets=self._counts["lost_packets"],
+            alerts=self._n_alerts,
+            lost_packets=self._n_lost_packets,
             unanalysed_time=round(self.unanalysed_s, 3),
         )
 
     def _events(self, segments: list[Segment]) -> list[Event]:
         events: list[Event] = []
         for segment in segments:
-            events += self._vet(segment.loud_s)
-            for event in self._judge(segment, min(self._lost_s / segment.end_s, 1.0)):
-                events.append(event)
-                self._counts["alerts"] += isinstance(event, Alert)
-                if isinstance(event, Utterance):
-                    so_far_s = self._emotion_s.get(event.emotion, 0.0)
-                    self._emotion_s[event.emotion] = so_far_s + event.end - event.start
-        return events if self._is_vetted else events + self._vet(self._frontend.segmenter.loud_s)
+            events += self._check_format(segment.loud_s) + self._analyse(segment)
+        return events + self._check_format(self._frontend.segmenter.loud_s)
 
-    def _vet(self, loud_s: float) -> list[Event]:
-        if self._is_vetted or loud_s < LOUD_WITHOUT_SPEECH_S:
+    def _analyse(self, segment: Segment) -> list[Event]:
+        is_another_caller = self._may_be_another_caller and not self._tone.knows_voice(segment)
+        utterance = self._tone.classify(segment, loss=min(self._lost_s / segment.end_s, 1.0))
+        if utterance is None:
             return []
-        self._is_vetted = True
+        if is_another_caller:  # baselines are kept for each voice, so only the alert starts afresh
+            self._alerts = AlertTracker(self._rule, self._model.emotions)
+        self._may_be_another_caller = False
+        utterance, alert = self._alerts.process(utterance)
+        so_far_s = self._emotion_s.get(utterance.emotion, 0.0)
+        self._emotion_s[utterance.emotion] = so_far_s + utterance.end - utterance.start
+        self._n_alerts += alert is not None
+        if self._on_audio:
+            self._on_audio(utterance, segment.audio)
+        return [utterance, alert] if alert else [utterance]
+
+    def _check_format(self, loud_s: float) -> list[Event]:
+        """Once, when the stream has been loud for long enough: was any of it speech?"""
+        if self._has_checked_format or loud_s < LOUD_WITHOUT_SPEECH_S:
+            return []
+        self._has_checked_format = True
         has_speech = sum(self._emotion_s.values()) > STRAY_SPEECH_S
         return [] if has_speech else [Notice(kind=NoticeKind.NO_SPEECH, message=NO_SPEECH)]

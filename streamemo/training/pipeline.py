@@ -1,27 +1,52 @@
-"""From labelled clips to a model."""
+"""From labelled clips to a model. The data passes through each stage once, in the order here."""
 
 import warnings
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
+from streamemo.arrays import Labels
 from streamemo.errors import CorpusError, StreamemoError
-from streamemo.events import NEUTRAL, UNCERTAIN
-from streamemo.model.baseline import Voices
-from streamemo.model.model import Classifier, Model
-from streamemo.text import count
+from streamemo.events import NEUTRAL
+from streamemo.model.baseline import BaselineModel
+from streamemo.model.classifier import Classifier
+from streamemo.model.model import Model
+from streamemo.model.network import Network
+from streamemo.model.projection import Projection
+from streamemo.training.corpus.checks import check_enough
 from streamemo.training.corpus.clips import Clip
-from streamemo.training.corpus.loading import fingerprints
-from streamemo.training.extraction.extract import Examples, extract_features
+from streamemo.training.corpus.fingerprints import pack_fingerprints
+from streamemo.training.extraction.examples import Examples
+from streamemo.training.extraction.extract import extract_features
+from streamemo.training.extraction.projection import (
+    choose_n_components,
+    fit_projection,
+    followed_by,
+    project,
+)
+from streamemo.training.network.stacking import fit_networks
 from streamemo.training.progress import Progress, silent
+from streamemo.training.rows import TrainingSet
+from streamemo.training.sampling.sampler import make_samplers
+from streamemo.training.sampling.table import make_table
+from streamemo.training.sampling.voice_axes import find_voice_axes
 from streamemo.training.settings import Settings
 from streamemo.training.speech_check import bundled_speech_check
-from streamemo.training.tree_inputs import prepare
+from streamemo.training.trees.relevance import scale_by_relevance
 from streamemo.training.trees.svm import fit_tree
 
-FEWEST_CLIPS = 3  # of each emotion: fewer cannot be both learnt from and cross-validated
-MOST_EMOTIONS = 32
 RARE_ON_CALLS = ("disgust", "fear")  # taken to be half as common as the other emotions
+
+
+@dataclass(frozen=True)
+class TreeInputs:
+    """All that comes before the trees. The lists have the plain tree's, then any baseline's."""
+
+    classes: Labels
+    projection: Projection
+    voice_projection: Projection | None
+    networks: Sequence[Network | None]
+    sets: Sequence[TrainingSet]
 
 
 def train_model(
@@ -57,69 +82,60 @@ def extract_for_training(
     )
 
 
+def make_tree_inputs(
+    examples: Examples, settings: Settings, progress: Progress = silent
+) -> TreeInputs:
+    features, seed = examples.features, settings.seed
+    progress("Projecting", 0.0, "")
+    projection = fit_projection(features, choose_n_components(features), seed)
+    table = make_table(examples, project(projection, features), settings.parameters)
+    samplers = make_samplers(table, settings.fading, settings.baseline, seed)
+    voice_axes = find_voice_axes(table) if len(samplers) > 1 else None
+    voice_projection = None if voice_axes is None else followed_by(projection, voice_axes)
+    progress("Projecting", 1.0, "")
+    networks: Sequence[Network | None] = [None] * len(samplers)
+    if settings.network:
+        axes, networks, sets = fit_networks(samplers, seed, progress)
+        projection = followed_by(projection, axes)
+    else:
+        projection, sets = scale_by_relevance(projection, [s.draw_all() for s in samplers], seed)
+    return TreeInputs(table.classes, projection, voice_projection, networks, sets)
+
+
 def fit_model(
     examples: Examples, settings: Settings, n_jobs: int = -1, progress: Progress = silent
 ) -> Model:
     clips = examples.used_clips()
     check_enough(clips)
     settings = settings.suited_to(clips)
-    prepared = prepare(examples, settings, progress)
-    alone, *relative = prepared.views
-    trainer = settings.trainer(n_jobs).fit(
-        alone.rows.inputs,
-        prepared.classes[alone.rows.labels],
-        alone.rows.groups,
-        weights=alone.rows.weights,
-        progress=progress,
-    )
-    tree, voices = replace(trainer.tree_, network=alone.network), None
-    for view in relative:  # the same splits and masks, fitted again
-        again = fit_tree(tree.classes, view.rows, tree.nodes, settings.svm, settings.seed, progress)
-        again = replace(again, network=view.network)
-        voices = Voices(again, prepared.identity, settings.calm_below)
+    inputs = make_tree_inputs(examples, settings, progress)
+    plain, trainer = inputs.sets[0], settings.trainer(n_jobs)
+    labels = inputs.classes[plain.labels]
+    trainer.fit(plain.inputs, labels, plain.groups, weights=plain.weights, progress=progress)
+    tree, baseline = trainer.tree_, None
+    if len(inputs.sets) > 1:  # the baseline's tree has the same splits and masks
+        relative = fit_tree(
+            tree.classes, inputs.sets[1], tree.nodes, settings.svm, settings.seed, progress
+        )
+        baseline = BaselineModel(Classifier(relative, inputs.networks[1]), inputs.voice_projection)
     provenance = replace(
         trainer.provenance_,
         settings=settings.describe(),
         clips=dict(sorted(Counter(clip.emotion for clip in clips).items())),
-        n_speakers=len({clip.voice for clip in clips if clip.speaker}),
-        fingerprints=b"".join(sorted(set().union(*map(fingerprints, clips)))),
+        n_speakers=len({clip.speaker_key for clip in clips if clip.speaker}),
+        fingerprints=pack_fingerprints(clips),
     )
     return Model(
         settings.features,
-        Classifier(prepared.projection, tree),
+        inputs.projection,
+        Classifier(tree, inputs.networks[0]),
         _priors(tree.classes, settings.neutral_prior),
         provenance,
         uncertain_below=max(Model.uncertain_below, 1.2 / len(tree.classes)),
         speech_check=bundled_speech_check(settings.features) if settings.speech_check else None,
-        voices=voices,
+        baseline=baseline,
+        parameters=settings.parameters,
     )
-
-
-def check_enough(clips: Sequence[Clip]) -> None:
-    counts = Counter(clip.emotion for clip in clips if clip.emotion)
-    if len(counts) < 2:
-        found = f"only {next(iter(counts))}" if counts else "none"
-        raise CorpusError(f"training needs usable clips of two emotions or more, and has {found}")
-    if len(counts) > MOST_EMOTIONS:
-        raise CorpusError(
-            f"{len(counts)} labels are over the limit of {MOST_EMOTIONS}: use --emotions"
-        )
-    if UNCERTAIN in counts:
-        raise CorpusError(f"`{UNCERTAIN}` cannot be a label: leave it out with --emotions")
-    emotion, n_clips = counts.most_common()[-1]
-    if n_clips < FEWEST_CLIPS:
-        raise CorpusError(
-            f"{emotion} has only {count(n_clips, 'usable clip')}, and needs {FEWEST_CLIPS}: "
-            "add some, or leave it out with --emotions"
-        )
-
-
-def voices_warning(clips: Sequence[Clip]) -> str | None:
-    clips = [clip for clip in clips if clip.emotion]
-    if all(clip.speaker for clip in clips) and len({clip.voice for clip in clips}) > 1:
-        return None
-    cause = "there is one speaker" if all(c.speaker for c in clips) else "clips name no speaker"
-    return f"{cause}, so folds are by recording, and the scores hold for these voices only"
 
 
 def _priors(emotions: tuple[str, ...], neutral: float) -> tuple[float, ...]:

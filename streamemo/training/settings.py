@@ -5,9 +5,8 @@ from dataclasses import asdict, dataclass, field, replace
 
 from streamemo.errors import StreamemoError
 from streamemo.features import FeatureSet
-from streamemo.model.baseline import Voices
-from streamemo.training.corpus.clips import Clip
-from streamemo.training.extraction.extract import clip_groups
+from streamemo.model.parameters import Parameters
+from streamemo.training.corpus.clips import Clip, clip_groups
 from streamemo.training.trees.estimator import TreeClassifier
 from streamemo.training.trees.ga import GaSettings, GATree
 from streamemo.training.trees.svm import N_SUPPORT, SvmSettings
@@ -23,7 +22,6 @@ _ALWAYS_IN_EFFECT = (
     "augment",
     "fading",
     "baseline",
-    "calm_below",
     "speech_check",
     "neutral_prior",
     "seed",
@@ -37,15 +35,15 @@ class Settings:
     telephone: bool = True
     augment: int = 2
     fading: float = 0.0  # the most of its strength that a clip's emotion may lose in training
-    network: bool | None = None  # None: with `encoder` features, and clips enough
+    network: bool | None = None  # None: if the features suit one, and there are clips enough
     baseline: bool = True
-    calm_below: float = Voices.calm_below
     speech_check: bool = True
     neutral_prior: float = 0.55
     confusion: str = "worst"
     ga: GaSettings = field(default_factory=GaSettings)
     svm: SvmSettings = field(default_factory=SvmSettings)
     seed: int = 0
+    parameters: Parameters = field(default_factory=Parameters)  # for the model to store
 
     def __post_init__(self) -> None:
         if self.method not in METHODS:
@@ -54,8 +52,8 @@ class Settings:
             raise StreamemoError(f"unknown matrix {self.confusion!r}: use {', '.join(CONFUSIONS)}")
         if not 0 < self.neutral_prior < 1:
             raise StreamemoError("the neutral prior must be between 0 and 1")
-        if not (0 <= self.fading < 1 and 0 <= self.calm_below < 1):
-            raise StreamemoError("fading and calm_below must be at least 0, and below 1")
+        if not 0 <= self.fading < 1:
+            raise StreamemoError("fading must be at least 0, and below 1")
         if not (0 <= self.augment <= 50 and 0 <= self.seed < 2**32):
             raise StreamemoError("augment must be from 0 to 50, and the seed from 0 to 2³² - 1")
 
@@ -66,7 +64,7 @@ class Settings:
             enough = (
                 len(clips) >= NETWORK_CLIPS and clip_groups(clips).max() + 1 >= NETWORK_SPEAKERS
             )
-            network = bool(enough and self.features.name == "encoder")
+            network = bool(enough and self.features.kind.suits_network)
         n_support = self.svm.n_support or (N_SUPPORT_FOR_SCORES if network else N_SUPPORT)
         return replace(self, network=network, svm=replace(self.svm, n_support=n_support))
 

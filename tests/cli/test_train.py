@@ -100,7 +100,7 @@ def test_bad_clips_are_listed_and_one_voice_gets_a_plain_warning(corpus, tmp_pat
     done = run("train", tmp_path / "clips", "-o", tmp_path / "m.joblib", *QUICK)
     for fact in ("broken.wav: unreadable", "silent.wav: no speech", "these voices only"):
         assert fact in done.stderr
-    assert load_model(tmp_path / "m.joblib").voices is None
+    assert load_model(tmp_path / "m.joblib").baseline is None
     scores = json.loads(
         run("evaluate", tmp_path / "clips", "--model", tmp_path / "m.joblib", "--json").stdout
     )

@@ -10,7 +10,7 @@ from streamemo.features import FeatureSet
 def extract(request):
     if request.param == "encoder":
         request.getfixturevalue("default")
-    make = FeatureSet(request.param).prepare()
+    make = FeatureSet(request.param).make_extractor
 
     def extract(*chunks):
         extractor = make()

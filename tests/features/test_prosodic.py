@@ -10,7 +10,7 @@ from tests.helpers import RATE, voice
 
 def extract(name, samples, rate=RATE):
     features = FeatureSet(name, rate)
-    extractor = features.prepare()()
+    extractor = features.make_extractor()
     extractor.feed(samples)
     return dict(zip(features.names, extractor.finish(), strict=True))
 

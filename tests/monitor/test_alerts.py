@@ -2,8 +2,8 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from streamemo import AlertRule, Monitor, StreamemoError
-from streamemo.monitor.alerts import AlertWatch
+from streamemo import AlertRule, Monitor, StreamemoError, Utterance
+from streamemo.monitor.alerts import AlertTracker
 from tests.helpers import RATE, monitor_events, of_type
 
 EMOTIONS = ("anger", "neutral", "sadness")
@@ -12,12 +12,14 @@ SOUNDS = {"A": (0.95, 0.05, 0), "a": (0.3, 0.7, 0), "S": (0, 0.05, 0.95), ".": (
 
 def raised(script, rule=None, length_s=2, every_s=4):
     """Each letter is an utterance."""
-    watch = AlertWatch(rule or AlertRule(), EMOTIONS)
+    tracker = AlertTracker(rule or AlertRule(), EMOTIONS)
     for n, sound in enumerate(script):
         chances, start_s = dict(zip(EMOTIONS, SOUNDS[sound], strict=True)), n * every_s
-        if alert := watch.observe(
-            start_s, start_s + length_s, max(chances, key=chances.get), chances
-        ):
+        fields = {"emotion": max(chances, key=chances.get), "confidence": max(chances.values())}
+        utterance = Utterance(
+            start=start_s, end=start_s + length_s, probabilities=chances, **fields
+        )
+        if alert := tracker.process(utterance)[1]:
             yield alert
 
 

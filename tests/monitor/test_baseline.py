@@ -1,11 +1,13 @@
 """The baseline's logic, mostly on the demo's synthetic voices. `benchmarks` has its accuracy."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import soundfile
 
 from streamemo import Monitor
-from streamemo.monitor.baseline_tracker import Baseline
+from streamemo.monitor.baseline_tracker import BaselineTracker
 from streamemo.monitor.frontend import Frontend
 from tests.helpers import DEMO, RATE, monitor_events, of_type
 
@@ -46,10 +48,11 @@ def test_only_a_finished_baseline_excuses_a_voice_that_sounds_angry(
 ):
     """The same calm utterance each time, which the plain tree hears as happy and then as angry."""
     features = Frontend(default.features, RATE).feed(speech)[0].features[None]
-    inputs, baseline = default.classifier.projection(features), Baseline(default, default.voices)
+    real, baseline = default.classify(features), BaselineTracker(default)
     for emotion in ["happiness"] * n_opening + ["anger"] * 2:
-        alone = np.where(np.array([default.emotions]) == emotion, 0.6, 0.08)
-        refined = baseline.judge(features, inputs, alone, 2.0)
+        chances = np.where(np.array([default.emotions]) == emotion, 0.6, 0.08)
+        plain = replace(real, probabilities=chances, anger=default.column("anger", chances))
+        refined = baseline.apply(plain, 2.0)
     assert default.emotions[(refined * default.priors).argmax()] == (
         "neutral" if excused else "anger"
     )

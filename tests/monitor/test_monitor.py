@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from models import sounds
-from streamemo import Monitor, StreamemoError
+from streamemo import Monitor, StreamemoError, parse_event
 from streamemo.audio.codecs import decode_pcm
 from tests.helpers import RATE, heard, monitor_events, of_type, pieces, raw
 
@@ -23,6 +23,20 @@ def test_events_do_not_depend_on_chunks(model, speech, cuts, rate):
     whole, cut = Monitor(model, rate), Monitor(model, rate)
     events = [event for chunk in np.split(samples, sorted(cuts)) for event in cut.feed(chunk)]
     assert events + cut.close() == whole.feed(samples) + whole.close()
+
+
+@pytest.mark.parametrize("chunk", [160, 10**7])
+def test_each_utterance_has_an_id_and_on_request_its_own_samples(classic, speech, chunk):
+    clips = {}
+    monitor = Monitor(classic, RATE, on_audio=lambda u, x: clips.setdefault(u.utterance_id, x))
+    events = [e for piece in pieces(speech, chunk) for e in monitor.feed(piece)] + monitor.close()
+    plain = Monitor(classic, RATE)
+    assert events == plain.feed(speech) + plain.close()
+    utterances = [parse_event(event.to_json()) for event in events if event.type == "utterance"]
+    assert len(clips) == len(utterances) > 5
+    for u in utterances:
+        spoken = speech[round(u.start * RATE) : round(u.end * RATE)]
+        np.testing.assert_array_equal(clips[u.utterance_id], spoken)
 
 
 def test_the_summary_adds_up(model, speech):

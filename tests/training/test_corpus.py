@@ -93,7 +93,8 @@ def test_a_clip_moved_to_another_emotions_folder_is_relabelled(tmp_path):
 
 
 def test_the_same_speaker_id_in_two_corpora_is_two_people(tmp_path):
-    assert manifest(tmp_path / "a", CLEAN)[0].voice != manifest(tmp_path / "b", CLEAN)[0].voice
+    first, second = (manifest(tmp_path / name, CLEAN)[0] for name in "ab")
+    assert first.speaker_key != second.speaker_key
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])

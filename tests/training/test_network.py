@@ -4,12 +4,16 @@ import numpy as np
 import pytest
 
 from streamemo.model.network import LEAST_CHANCE
+from streamemo.model.parameters import Parameters
 from streamemo.training import FeatureSet, Settings
 from streamemo.training.corpus.clips import Clip
-from streamemo.training.extraction.extract import Examples
-from streamemo.training.network.ensemble import Committee, narrow
-from streamemo.training.sampling.sampler import Lessons
-from streamemo.training.tree_inputs import prepare
+from streamemo.training.extraction.examples import Examples
+from streamemo.training.network.ensemble import FoldEnsemble
+from streamemo.training.network.stacking import reduce_inputs
+from streamemo.training.pipeline import make_tree_inputs
+from streamemo.training.sampling.sampler import make_samplers
+from streamemo.training.sampling.table import make_table
+from streamemo.training.sampling.voice_axes import find_voice_axes
 
 
 def examples_of(features, emotions, speakers, corpora=None):
@@ -20,17 +24,25 @@ def examples_of(features, emotions, speakers, corpora=None):
     return Examples(clips, np.float32(features), np.full(n_rows, 2.0), rows, 0 * rows)
 
 
+def table_of(examples):
+    return make_table(examples, examples.features, Parameters())
+
+
+def samplers_of(examples, fading=0):
+    return make_samplers(table_of(examples), fading, baseline=True, seed=0)
+
+
 def fitted(inputs, labels):
-    committee = Committee(inputs.shape[1], 2, np.arange(len(labels)) % 3, seed=0)
-    ones = np.ones(len(labels))
-    committee.fit(lambda rows: (inputs[rows], labels[rows], ones[rows]), ones, lambda _: None)
-    return committee
+    [sampler] = samplers_of(examples_of(inputs, labels.astype(str), range(len(labels))))
+    ensemble = FoldEnsemble(sampler, np.arange(len(labels)) % 3, seed=0)
+    ensemble.fit()
+    return ensemble
 
 
-def test_a_narrowed_network_keeps_a_rule_that_no_line_can_draw():
+def test_a_reduced_network_keeps_a_rule_that_no_line_can_draw():
     inputs = np.random.default_rng(0).standard_normal((3000, 20), np.float32)
     labels = (inputs[:, 3] * inputs[:, 7] > 0).astype(int)
-    axes, [network] = narrow([fitted(inputs[:2000], labels[:2000])], inputs[:2000], 4)
+    axes, [network] = reduce_inputs([fitted(inputs[:2000], labels[:2000])], inputs[:2000], 4)
     assert axes.shape == (20, 4)
     assert np.mean(network(inputs[2000:] @ axes).argmax(axis=1) == labels[2000:]) > 0.85
     extreme = network(1e4 * inputs @ axes)
@@ -42,18 +54,18 @@ def test_a_narrowed_network_keeps_a_rule_that_no_line_can_draw():
 def test_what_a_network_learns_by_heart_never_reaches_the_tree():
     rng = np.random.default_rng(0)
     inputs, labels = rng.standard_normal((300, 200), np.float32), rng.integers(2, size=300)
-    committee = fitted(inputs, labels)
-    unheard = committee.unheard_scores(inputs, np.arange(300))
-    assert np.mean(committee.network(committee.hidden)(inputs).argmax(axis=1) == labels) > 0.95
-    assert np.mean(unheard.argmax(axis=1) == labels) < 0.6
+    ensemble = fitted(inputs, labels)
+    out_of_fold = ensemble.out_of_fold_scores(inputs, np.arange(300))
+    assert np.mean(ensemble.averaged(ensemble.hidden)(inputs).argmax(axis=1) == labels) > 0.95
+    assert np.mean(out_of_fold.argmax(axis=1) == labels) < 0.6
 
 
 def test_no_member_hears_another_clip_of_the_speaker_that_it_scores():
     rng, speakers = np.random.default_rng(0), np.repeat(np.arange(60), 8)
     features = rng.standard_normal((60, 100))[speakers] + rng.normal(0, 0.1, (480, 100))
     examples = examples_of(features, rng.choice(["x", "y"], 60)[speakers], speakers)
-    [view] = prepare(examples, Settings(network=True)).views
-    assert np.mean(view.rows.inputs.argmax(axis=1) == view.rows.labels) < 0.7
+    [rows] = make_tree_inputs(examples, Settings(network=True)).sets
+    assert np.mean(rows.inputs.argmax(axis=1) == rows.labels) < 0.7
 
 
 @pytest.mark.parametrize(
@@ -83,25 +95,25 @@ def an_actor_and_a_reader():
 
 
 def test_neutral_only_speakers_borrow_the_others_emotions(an_actor_and_a_reader):
-    lessons = Lessons(an_actor_and_a_reader, an_actor_and_a_reader.features, 0, seed=0)
-    inputs, labels = lessons.draw(np.arange(220), relative=True)
-    assert (labels[:20] == lessons.labels[:20]).all()
+    _, sampler = samplers_of(an_actor_and_a_reader)
+    inputs, labels = sampler.draw(np.arange(220))
+    assert (labels[:20] == sampler.table.labels[:20]).all()
     assert 70 < np.sum(labels[20:] == 0) < 130
     assert inputs[labels == 0] == pytest.approx(5, abs=2.01)
     assert inputs[labels == 1] == pytest.approx(0, abs=1e-3)
 
 
-def test_the_emotions_are_drawn_as_often_as_the_lessons_say(an_actor_and_a_reader):
-    lessons = Lessons(an_actor_and_a_reader, an_actor_and_a_reader.features, 0, seed=0)
-    weights = np.where(np.arange(220) < 20, 30.0 * (lessons.labels == 0), 1)
-    _, labels = lessons.draw(np.repeat(np.arange(220), 20 * weights.astype(int)), relative=False)
-    assert lessons.class_shares(weights) == pytest.approx([0.8, 0.2])
+def test_the_emotions_are_drawn_as_often_as_their_shares_say(an_actor_and_a_reader):
+    sampler, _ = samplers_of(an_actor_and_a_reader)
+    weights = np.where(np.arange(220) < 20, 30.0 * (sampler.table.labels == 0), 1)
+    _, labels = sampler.draw(np.repeat(np.arange(220), 20 * weights.astype(int)))
+    assert sampler.shifts.class_shares(weights) == pytest.approx([0.8, 0.2])
     assert np.mean(labels == 0) == pytest.approx(0.8, abs=0.02)
 
 
 def test_fading_weakens_acted_emotions_and_leaves_neutral_alone(an_actor_and_a_reader):
-    lessons = Lessons(an_actor_and_a_reader, an_actor_and_a_reader.features, 0.4, seed=0)
-    inputs, labels = lessons.draw(np.tile(np.arange(20), 50), relative=False)
+    sampler, _ = samplers_of(an_actor_and_a_reader, fading=0.4)
+    inputs, labels = sampler.draw(np.tile(np.arange(20), 50))
     assert (inputs[labels == 0].min(), inputs.max()) == pytest.approx((3, 5), abs=0.1)
     assert not inputs[labels == 1].any()
 
@@ -112,7 +124,7 @@ def test_two_voices_are_not_alike_for_coming_from_one_corpus():
     features = rng.standard_normal((200, 60))[speakers] + rng.normal(0, 0.3, (1200, 60))
     features[:, :5] += 10 * corpora[:, None] - 5
     examples = examples_of(features, ["neutral"] * 1200, speakers, corpora)
-    axes = features @ Lessons(examples, examples.features, 0, seed=0).identity_axes()
+    axes = features @ find_voice_axes(table_of(examples))
     voices = axes / np.linalg.norm(axes, axis=1, keepdims=True)
     assert np.vecdot(voices[::6], voices[1::6]).mean() > 0.8
     assert np.vecdot(voices[:-12], voices[12:]).mean() < 0.1

@@ -14,11 +14,11 @@ from streamemo.training import (
     train_model,
 )
 from streamemo.training.corpus.clips import Clip
-from streamemo.training.corpus.loading import fingerprints
+from streamemo.training.corpus.fingerprints import fingerprints
 from streamemo.training.evaluation.predictions import Predictions
 from streamemo.training.evaluation.scores import score
 from streamemo.training.extraction import extract
-from streamemo.training.extraction.simulated_line import CODECS, Line
+from streamemo.training.extraction.simulated_line import CODECS, SimulatedLine
 from tests.helpers import RATE, voice
 
 MFCC = FeatureSet("mfcc14")
@@ -29,7 +29,7 @@ def test_the_cache_serves_a_second_run_until_a_clip_changes(tmp_path, monkeypatc
     soundfile.write(path := tmp_path / "a.wav", np.pad(voice(150, 1), 2400), RATE)
     first = extract_features([Clip(path, "x")], MFCC, augment=2, n_jobs=1)
     with monkeypatch.context() as patch:
-        patch.delattr(extract, "hear")
+        patch.delattr(extract, "extract_segments")
         np.testing.assert_array_equal(
             extract_features([Clip(path, "x")], MFCC, augment=2).features, first.features
         )
@@ -64,7 +64,7 @@ def test_spans_label_parts_of_a_long_recording(tmp_path):
 @pytest.mark.parametrize("codec", CODECS)
 def test_a_line_keeps_the_phone_band_only(codec):
     noise = np.random.default_rng(0).normal(0, 0.1, 32000).astype(np.float32)
-    carried, rate = Line(codec=codec).carry(noise, 16000, np.random.default_rng(0))
+    carried, rate = SimulatedLine(codec=codec).transmit(noise, 16000, np.random.default_rng(0))
     power = np.abs(np.fft.rfft(carried)) ** 2
     assert (rate, len(carried)) == (RATE, 16000)
     assert power[:200].mean() < power[1000:6000].mean() / 5
@@ -73,13 +73,13 @@ def test_a_line_keeps_the_phone_band_only(codec):
 def test_a_model_gets_a_baseline_and_a_speech_check_where_it_can(corpus, default):
     clips = load_corpus(corpus)
     model = train_model(clips, Settings(augment=1, confusion="1nn"), n_jobs=1)
-    assert (bool(model.voices), bool(model.speech_check), model.priors) == (
+    assert (bool(model.baseline), bool(model.speech_check), model.priors) == (
         True,
         True,
         (0.225, 0.55, 0.225),
     )
     plain = train_model([clip for clip in clips if clip.emotion != "neutral"], QUICK, n_jobs=1)
-    assert (plain.voices, plain.priors) == (None, (0.5, 0.5))
+    assert (plain.baseline, plain.priors) == (None, (0.5, 0.5))
 
 
 def test_no_fold_knows_its_test_speakers(corpus):

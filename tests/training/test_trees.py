@@ -14,7 +14,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from streamemo.training import GaSettings, GATree, SvmSettings, WardTree
 from streamemo.training.dask_cluster import on_cluster
 from streamemo.training.folds import assign_folds
-from streamemo.training.trees.ga_fitness import make_trial
+from streamemo.training.trees.ga_fitness import make_fitness_sample
 from streamemo.training.trees.ward import branches
 from tests.helpers import free_port
 
@@ -113,7 +113,7 @@ def test_fitness_is_the_cross_validated_mean_of_the_branch_recalls():
     )
     assert all(len(set(folds[groups == group])) == 1 for group in groups)
     mask = np.arange(8) % 2 == 1
-    trial = make_trial(np.arange(240), labels, folds, SvmSettings(c=1.0))
+    sample = make_fitness_sample(np.arange(240), labels, folds, SvmSettings(c=1.0))
     kernel = rbf_kernel(inputs[:, mask], gamma=0.5 / np.square(inputs[:, mask]).sum(1).mean()) + 1
     right = np.zeros(240, bool)
     for test in (folds == fold for fold in range(3)):
@@ -122,7 +122,9 @@ def test_fitness_is_the_cross_validated_mean_of_the_branch_recalls():
         )
         right[test] = machine.predict(kernel[test][:, ~test]) > 0
     expected = (right[goes_right[labels]].mean() + 1 - right[~goes_right[labels]].mean()) / 2
-    assert trial.fitness(trial.evidence(inputs, [mask])[0], goes_right) == pytest.approx(expected)
+    assert sample.fitness(sample.decisions(inputs, [mask])[0], goes_right) == pytest.approx(
+        expected
+    )
 
 
 def test_the_same_seed_gives_the_same_tree_with_any_workers():

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from streamemo.arrays import Floats
+from streamemo.arrays import Floats, Ints
 from streamemo.errors import CorpusError, SourceError
 from streamemo.sources.options import FeedOptions
 from streamemo.sources.recordings.blocks import Block, Damage
@@ -30,7 +30,7 @@ class Clip:
     fold: str = ""
 
     @property
-    def voice(self) -> str:
+    def speaker_key(self) -> str:
         """Who speaks, unique across corpora. With no speaker, the recording stands in."""
         return f"{self.corpus}/{self.speaker}" if self.speaker else str(self.path)
 
@@ -43,6 +43,17 @@ class Clip:
         if isinstance(audio, CorpusError):
             raise audio
         return audio
+
+
+def clip_groups(clips: Sequence[Clip]) -> Ints:
+    """A number for each clip's speaker or, with fewer than two speakers, for its recording."""
+    keys = [clip.speaker_key for clip in clips]
+    if len(set(keys)) < 2:
+        keys = [str(clip.path) for clip in clips]
+    if len(set(keys)) < 2:
+        keys = [str(clip) for clip in clips]
+    numbers: dict[str, int] = {}  # in order of appearance, so folds do not depend on folder names
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
 
 
 def read_clips(clips: Sequence[Clip]) -> list[Audio | CorpusError]:

@@ -1,7 +1,5 @@
 """Find labelled clips in every form that a CORPUS may take."""
 
-import contextlib
-import hashlib
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -16,7 +14,6 @@ from streamemo.training.corpus.clips import Clip
 from streamemo.training.corpus.manifest import read_manifest
 
 MANIFEST = "manifest.csv"
-FINGERPRINT_BYTES = 6
 _EMODB = {"W": "ang", "L": "bor", "E": "dis", "A": "fea", "F": "hap", "T": "sad", "N": "neu"}
 _RAVDESS = {
     "1": "neutral",
@@ -63,15 +60,6 @@ def audio_files(folder: Path) -> list[Path]:
         if path.suffix.lower() in AUDIO_SUFFIXES
         and not any(part.startswith((".", "__")) for part in path.relative_to(folder).parts)
     )
-
-
-def fingerprints(clip: Clip) -> set[bytes]:
-    """Short hashes by which a model can recognise its training clips and speakers unnamed."""
-    keys = [clip.voice.encode(errors="replace")] if clip.speaker else []
-    with contextlib.suppress(OSError), clip.path.open("rb") as file:
-        file.seek(clip.path.stat().st_size // 2)
-        keys.append(file.read(1 << 16) + str((file.tell(), clip.start_s)).encode())
-    return {hashlib.sha256(key).digest()[:FINGERPRINT_BYTES] for key in keys}
 
 
 def _load_one(path: Path) -> list[Clip]:

@@ -11,7 +11,7 @@ from charset_normalizer import from_path
 from streamemo.errors import CorpusError
 from streamemo.labels import canonical_label
 from streamemo.training.corpus.clips import Clip
-from streamemo.training.corpus.time_columns import Spans, is_time_heading
+from streamemo.training.corpus.time_columns import TimeColumns, is_time_heading
 
 LARGEST_BYTES = 200_000_000
 _HEADINGS = {
@@ -43,7 +43,7 @@ def read_manifest(path: Path) -> list[Clip]:
         if at not in columns.values()
     }
     try:
-        spans = Spans(others, [cells[columns["path"]] for cells in rows.values()])
+        spans = TimeColumns(others, [cells[columns["path"]] for cells in rows.values()])
     except ValueError as error:
         raise CorpusError(f"{path}: {error}") from None
     for row, (number, cells) in enumerate(rows.items()):

@@ -54,22 +54,22 @@ class Recorder:
 
     def _next_sentence(self) -> Floats:
         segmenter, chunks = Segmenter(RATE), []
-        heard: list[Boundary] = []
+        spoken: list[Boundary] = []
         while segmenter.position_s < PATIENCE_S:
             chunks.append(self._next_chunk())
             pieces = segmenter.feed(chunks[-1])
-            heard += [
+            spoken += [
                 piece for piece in pieces if isinstance(piece, Boundary) and piece.long_enough
             ]
             if (
-                heard
+                spoken
                 and not segmenter.speaking
-                and segmenter.position_s - heard[-1].end_s > END_PAUSE_S
+                and segmenter.position_s - spoken[-1].end_s > END_PAUSE_S
             ):
-                start_s, end_s = max(heard[0].start_s - MARGIN_S, 0), heard[-1].end_s + MARGIN_S
-                if sum(part.end_s - part.start_s for part in heard) >= SHORTEST_S:
+                start_s, end_s = max(spoken[0].start_s - MARGIN_S, 0), spoken[-1].end_s + MARGIN_S
+                if sum(part.end_s - part.start_s for part in spoken) >= SHORTEST_S:
                     return np.concatenate(chunks)[round(start_s * RATE) : round(end_s * RATE)]
-                heard = []
+                spoken = []
         raise SourceError(f"no sentence was heard in {PATIENCE_S:.0f} s: check `streamemo devices`")
 
     def _next_chunk(self) -> Floats:

@@ -57,7 +57,7 @@ class _Column:
         return _parse_time(cell) * (1 if ":" in cell else self.unit_s) if cell else None
 
 
-class Spans:
+class TimeColumns:
     """Raises ValueError where columns look like times, but do not say which times or in what."""
 
     def __init__(self, table: Table, paths: list[str]) -> None:

@@ -11,17 +11,15 @@ import numpy as np
 from streamemo.errors import CorpusError
 from streamemo.model.model import Model
 from streamemo.text import count
+from streamemo.training.corpus.checks import check_enough, speakers_warning
 from streamemo.training.corpus.clips import Clip
-from streamemo.training.corpus.loading import FINGERPRINT_BYTES, fingerprints
-from streamemo.training.evaluation.predictions import (
-    Predictions,
-    choose_folds,
-    cross_validate,
-    predict,
-)
+from streamemo.training.corpus.fingerprints import recognised
+from streamemo.training.evaluation.cross_validation import choose_folds, cross_validate
+from streamemo.training.evaluation.predictions import Predictions, predict
 from streamemo.training.evaluation.scores import Scores, choices, score
-from streamemo.training.extraction.extract import NO_SPEECH, Examples, extract_features
-from streamemo.training.pipeline import check_enough, extract_for_training, voices_warning
+from streamemo.training.extraction.examples import NO_SPEECH, Examples
+from streamemo.training.extraction.extract import extract_features
+from streamemo.training.pipeline import extract_for_training
 from streamemo.training.progress import Progress, silent
 from streamemo.training.settings import Settings
 
@@ -47,7 +45,8 @@ class Evaluation:
                 guesses[index] if self.skipped.get(index, NO_SPEECH) == NO_SPEECH else "(skipped)"
             )
             names = map(
-                _inert, (clip.speaker, str(predictions.folds[index] + 1), clip.emotion, guess)
+                _not_a_formula,
+                (clip.speaker, str(predictions.folds[index] + 1), clip.emotion, guess),
             )
             writer.writerow([clip.path, clip.start_s, clip.end_s, *names, *chances[index].round(4)])
         return text.getvalue().encode(errors="replace")
@@ -69,11 +68,10 @@ def evaluate_model(
         clips = [clip for clip in clips if clip.emotion not in unknown]
     if not clips:
         raise CorpusError(f"no clip has one of the model's emotions: {', '.join(model.emotions)}")
-    stored, size = model.provenance.fingerprints, FINGERPRINT_BYTES
-    known = {stored[at : at + size] for at in range(0, len(stored), size)}
-    if seen := {clip.voice for clip in clips if fingerprints(clip) & known}:
+    if seen := {clip.speaker_key for clip in recognised(model.provenance.fingerprints, clips)}:
+        n_speakers = len({clip.speaker_key for clip in clips})
         warnings.append(
-            f"the model was trained on {len(seen)} of these {len({c.voice for c in clips})} "
+            f"the model was trained on {len(seen)} of these {n_speakers} "
             "speakers or recordings, so the scores are too high: cross-validate with --method"
         )
     if telephone is None:
@@ -97,10 +95,10 @@ def evaluate_method(
     check_enough(clips)
     settings = settings.suited_to(clips)  # every fold is trained as the whole corpus would be
     numbers = choose_folds(clips, None if folds is None else str(folds).lower(), settings.seed)
-    warnings = list(filter(None, [voices_warning(clips)]))
+    warnings = list(filter(None, [speakers_warning(clips)]))
     folds_of = defaultdict(set)
     for clip, number in zip(clips, numbers, strict=True):
-        folds_of[clip.voice].add(number)
+        folds_of[clip.speaker_key].add(number)
     if not warnings and (n_split := sum(len(found) > 1 for found in folds_of.values())):
         warnings.append(
             f"the fold column puts {count(n_split, 'speaker')} in both training and test, so the "
@@ -129,6 +127,6 @@ def _conclude(
     )
 
 
-def _inert(text: str) -> str:
+def _not_a_formula(text: str) -> str:
     """A spreadsheet would run a cell that begins like a formula."""
     return "'" + text if text.startswith(("=", "+", "-", "@")) else text

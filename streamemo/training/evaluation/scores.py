@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from streamemo.arrays import Bools, Floats, Ints
+from streamemo.training.corpus.clips import clip_groups
 from streamemo.training.evaluation.predictions import Predictions
-from streamemo.training.extraction.extract import clip_groups
-from streamemo.training.folds import balanced
+from streamemo.training.rows import balanced
 
 N_RESAMPLES = 1000
 FEWEST_GROUPS_TO_RESAMPLE = 5

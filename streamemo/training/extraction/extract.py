@@ -1,88 +1,25 @@
 """Run clips through the live frontend, in parallel and through a cache."""
 
-import hashlib
-import io
-import zipfile
 import zlib
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from functools import cache
 from pathlib import Path
 
 import numpy as np
 from joblib import Parallel, delayed
 
-import streamemo
-from streamemo.arrays import Bools, Floats, Ints, Labels
+from streamemo.arrays import Floats
 from streamemo.errors import CorpusError
 from streamemo.features import FeatureSet
-from streamemo.files import cache_folder, write_whole
 from streamemo.monitor.frontend import Frontend, Segment
 from streamemo.training.corpus.clips import Clip, read_clips
-from streamemo.training.extraction.simulated_line import PACKET_S, Line, random_line
+from streamemo.training.extraction import cache
+from streamemo.training.extraction.examples import NO_SPEECH, Examples, is_harsh
+from streamemo.training.extraction.simulated_line import PACKET_S, SimulatedLine, random_line
 from streamemo.training.progress import Progress, silent
 
 BATCH_CLIPS = 100
 WORKER_IDLE_S = 2  # each holds an encoder, and the projection that comes next needs the memory
-NO_SPEECH = "no speech was found"
-FEATURE_CODE = (
-    "audio/*.py",
-    "features/**/*.py",
-    "monitor/frontend.py",
-    "sources/recordings/*.py",
-    "training/corpus/clips.py",
-    "training/extraction/extract.py",
-    "training/extraction/simulated_line.py",
-)
-
-
-@dataclass(frozen=True)
-class Examples:
-    """One row for each utterance. Copy 0 is the clip itself; the others are augmented."""
-
-    clips: Sequence[Clip]
-    features: Floats
-    duration_s: Floats
-    clip_index: Ints
-    copy: Ints
-    skipped: dict[int, str] = field(default_factory=dict)  # why a clip has no rows, by its index
-
-    @property
-    def labels(self) -> Labels:
-        return np.array([clip.emotion for clip in self.clips])[self.clip_index]
-
-    @property
-    def groups(self) -> Ints:
-        """A number for each speaker or, with fewer than two speakers, for each recording."""
-        return clip_groups(self.clips)[self.clip_index]
-
-    @property
-    def named(self) -> Bools:
-        """Whether each row's clip names its speaker."""
-        return np.array([bool(clip.speaker) for clip in self.clips])[self.clip_index]
-
-    def used_clips(self) -> list[Clip]:
-        return [self.clips[index] for index in np.unique(self.clip_index)]
-
-    def where(self, keep: Bools) -> "Examples":
-        columns = ("features", "duration_s", "clip_index", "copy")
-        return replace(self, **{name: getattr(self, name)[keep] for name in columns})
-
-
-def is_harsh(copy: int | Ints) -> Bools:
-    """Every second augmented copy is."""
-    return np.asarray((copy > 0) & (copy % 2 == 0))
-
-
-def clip_groups(clips: Sequence[Clip]) -> Ints:
-    keys = [clip.voice for clip in clips]
-    if len(set(keys)) < 2:
-        keys = [str(clip.path) for clip in clips]
-    if len(set(keys)) < 2:
-        keys = [str(clip) for clip in clips]
-    numbers: dict[str, int] = {}  # in order of appearance, so folds do not depend on folder names
-    return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
 
 
 def extract_features(
@@ -96,25 +33,23 @@ def extract_features(
 ) -> Examples:
     """`augment` adds that many copies, in each of which a speaker has one random line."""
     features.prepare()
-    by_voice = defaultdict(list)
+    by_speaker = defaultdict(list)
     for index, clip in enumerate(clips):
-        by_voice[clip.voice if clip.speaker else ""].append(index)
+        by_speaker[clip.speaker_key if clip.speaker else ""].append(index)
     batches = [
         (indices[at : at + BATCH_CLIPS], copy)
         for copy in range(augment + 1)
-        for indices in by_voice.values()
+        for indices in by_speaker.values()
         for at in range(0, len(indices), BATCH_CLIPS)
     ]
     jobs = [([clips[i] for i in indices], features, telephone, copy) for indices, copy in batches]
-    paths = [_cache_path(*job) for job in jobs]
-    missing = [number for number, path in enumerate(paths) if not _is_whole(path)]
+    paths = [cache.entry_path(*job) for job in jobs]
+    missing = [number for number, path in enumerate(paths) if not cache.is_whole(path)]
     n_jobs = n_jobs if len(missing) > 1 else 1
     parallel = Parallel(n_jobs, return_as="generator", idle_worker_timeout=WORKER_IDLE_S)
     fresh = parallel(delayed(_extract_batch)(*jobs[number]) for number in missing)
     for done, (result, number) in enumerate(zip(fresh, missing, strict=True), 1):
-        buffer = io.BytesIO()
-        np.savez(buffer, **result)
-        write_whole(paths[number], buffer.getvalue())
+        cache.write_entry(paths[number], result)
         progress("Features", done / len(missing), "")
     return _gather(clips, features, batches, paths)
 
@@ -138,7 +73,7 @@ def _gather(
     duration_s, clip_index, copies = map(np.concatenate, zip(*rows, strict=True))
     # Filled a batch at a time, so that the features are never in memory twice.
     wanted, n_read, n_kept = ~np.isin(clip_index, list(skipped)), 0, 0
-    matrix = np.empty((wanted.sum(), len(features.names)), features.dtype)
+    matrix = np.empty((wanted.sum(), len(features.names)), features.kind.dtype)
     for path in paths:
         with np.load(path) as stored:
             part = stored["features"]
@@ -148,12 +83,16 @@ def _gather(
     return Examples(clips, matrix, duration_s[wanted], clip_index[wanted], copies[wanted], skipped)
 
 
-def hear(
-    samples: Floats, rate: int, features: FeatureSet, line: Line | None, rng: np.random.Generator
+def extract_segments(
+    samples: Floats,
+    rate: int,
+    features: FeatureSet,
+    line: SimulatedLine | None,
+    rng: np.random.Generator,
 ) -> list[Segment]:
     """The utterances that a monitor finds in these samples at the far end of `line`."""
     if line:
-        samples, rate = line.carry(samples, rate, rng)
+        samples, rate = line.transmit(samples, rate, rng)
     frontend, segments, at = Frontend(features, rate), [], 0
     size = round(PACKET_S * rate)
     lost = rng.random(len(samples) // size) < (line.packet_loss if line else 0)
@@ -166,7 +105,7 @@ def hear(
 def _extract_batch(
     clips: list[Clip], features: FeatureSet, telephone: bool, copy: int
 ) -> dict[str, np.ndarray]:
-    heard: list[list[Segment]] = [[] for _ in clips]
+    found: list[list[Segment]] = [[] for _ in clips]
     problems = ["it has no label"] * len(clips)
     by_path = defaultdict(list)
     for index, clip in enumerate(clips):
@@ -177,16 +116,15 @@ def _extract_batch(
             if isinstance(audio, CorpusError):
                 problems[index] = str(audio)
                 continue
-            clip, line = clips[index], Line() if telephone else None
+            clip, line = clips[index], SimulatedLine() if telephone else None
             if copy:
                 rng = _rng(clip.speaker or clip.path.name, copy)
                 line = random_line(rng, harsh=bool(is_harsh(copy)), telephone=telephone)
-            heard[index] = hear(
-                *audio, features, line, _rng(f"{clip.path.name}{clip.start_s}", copy)
-            )
-            problems[index] = "" if heard[index] else NO_SPEECH
-    rows = [(index, segment) for index, segments in enumerate(heard) for segment in segments]
-    matrix = np.array([segment.features for _, segment in rows], features.dtype)
+            rng = _rng(f"{clip.path.name}{clip.start_s}", copy)
+            found[index] = extract_segments(*audio, features, line, rng)
+            problems[index] = "" if found[index] else NO_SPEECH
+    rows = [(index, segment) for index, segments in enumerate(found) for segment in segments]
+    matrix = np.array([segment.features for _, segment in rows], features.kind.dtype)
     return {
         "features": matrix.reshape(len(rows), len(features.names)),
         "duration_s": np.array([segment.end_s - segment.start_s for _, segment in rows]),
@@ -197,27 +135,3 @@ def _extract_batch(
 
 def _rng(name: str, copy: int) -> np.random.Generator:
     return np.random.default_rng([zlib.crc32(name.encode(errors="replace")), copy])
-
-
-def _cache_path(clips: list[Clip], *settings: object) -> Path:
-    stats = [clip.path.stat() if clip.path.is_file() else None for clip in clips]
-    versions = [stat and (stat.st_size, stat.st_mtime_ns) for stat in stats]
-    spans = [(str(c.path), c.start_s, c.end_s, c.speaker, bool(c.emotion)) for c in clips]
-    key = hashlib.sha256(_code_version() + ascii((spans, versions, settings)).encode())
-    return cache_folder() / "features" / f"{key.hexdigest()[:32]}.npz"
-
-
-@cache
-def _code_version() -> bytes:
-    """Cached features go stale with any change to the code that makes them."""
-    package = Path(streamemo.__file__).parent
-    files = sorted(path for pattern in FEATURE_CODE for path in package.glob(pattern))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).digest()
-
-
-def _is_whole(path: Path) -> bool:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            return archive.testzip() is None
-    except Exception:  # missing or damaged; a broken header raises nearly anything
-        return False

@@ -24,7 +24,7 @@ CODECS = {
 
 
 @dataclass(frozen=True)
-class Line:
+class SimulatedLine:
     """A speaker's whole path to the monitor. The defaults are a clean G.711 phone line."""
 
     speed: float = 1.0  # moves pitch and formants, so it makes a new voice
@@ -41,7 +41,7 @@ class Line:
     packet_loss: float = 0.0
     fragments: float = 0.0  # the share of clips cut down to a word or two
 
-    def carry(self, samples: Floats, rate: int, rng: np.random.Generator) -> tuple[Floats, int]:
+    def transmit(self, samples: Floats, rate: int, rng: np.random.Generator) -> tuple[Floats, int]:
         """The samples as they arrive, and their rate. Packets are lost later, by the frontend."""
         new_rate = PHONE_RATE if self.band_hz else rate
         x = soxr.resample(samples, rate * self.speed, new_rate)
@@ -77,7 +77,7 @@ class Line:
         return response
 
 
-def random_line(rng: np.random.Generator, *, harsh: bool, telephone: bool = True) -> Line:
+def random_line(rng: np.random.Generator, *, harsh: bool, telephone: bool = True) -> SimulatedLine:
     """A new voice on another good line or, if `harsh`, in a room and on a poor one."""
 
     def sometimes(chance: float, low: float, high: float) -> float:
@@ -85,7 +85,7 @@ def random_line(rng: np.random.Generator, *, harsh: bool, telephone: bool = True
 
     codec = str(rng.choice(list(CODECS), p=[share for *_, share in CODECS.values()]))
     tilt = rng.normal(0, 4) * np.linspace(-1, 1, 7)
-    return Line(
+    return SimulatedLine(
         speed=rng.uniform(0.88, 1.12),
         reverberation_s=sometimes(0.4, 0.15, 0.7),
         direct_db=rng.uniform(0, 15),

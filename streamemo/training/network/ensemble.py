@@ -1,19 +1,13 @@
-"""Train the network that scores a tree's inputs.
-
-It is a committee, and each member is kept from one fold of the speakers. The tree is then fitted on
-scores from members that never heard the speaker, as on a call, and so its calibration holds
-(Wolpert's stacked generalisation, 1992).
-"""
-
-from collections.abc import Callable, Sequence
+"""Several small networks, each of which is trained without one fold of the speakers."""
 
 import numpy as np
-from scipy import linalg
 
 from streamemo.arrays import Floats, Ints
 from streamemo.model.network import Network, gates_and_values, scores, softmax
+from streamemo.training.progress import Progress, silent
+from streamemo.training.sampling.sampler import RowSampler
 
-N_MEMBERS, N_UNITS = 5, 96
+N_UNITS = 96  # in each member
 N_PASSES, BATCH, FEWEST_STEPS, MOST_STEPS = 16, 512, 250, 2400
 RATE, WARM_UP_STEPS, DECAY = 3e-3, 100, 2.0
 # By the number of rows, since few are soon learnt by heart. The inputs' mean variance is 1.
@@ -22,39 +16,46 @@ DROPOUT = 0.45
 SMOOTHING = 0.15  # of the labels: listeners often hear another emotion than the one acted
 N_RANDOM_ROWS = 4096
 
-Draw = Callable[[Ints], tuple[Floats, Ints, Floats]]  # rows to their inputs, labels and weights
 
+class FoldEnsemble:
+    """The members lie side by side in the same matrices, so that one product serves them all.
 
-class Committee:
-    """The members lie side by side in the same matrices, so that one product serves them all."""
+    `folds` has a number for each row of the sampler's table.
+    """
 
-    def __init__(self, n_inputs: int, n_classes: int, folds: Ints, seed: int) -> None:
-        self._folds, self._n_members = folds, int(folds.max()) + 1
+    def __init__(self, sampler: RowSampler, folds: Ints, seed: int) -> None:
+        self._sampler, self._folds, self._n_members = sampler, folds, int(folds.max()) + 1
         self._rng = np.random.default_rng(seed)
+        n_inputs, n_classes = sampler.table.inputs.shape[1], len(sampler.table.classes)
         width = 2 * self._n_members * N_UNITS
         self.hidden = self._rng.standard_normal((n_inputs, width), np.float32)
         self.hidden /= (3 * n_inputs) ** 0.5
         self._biases = np.zeros(width, np.float32)
         self._output = np.zeros((self._n_members, N_UNITS, n_classes), np.float32)
 
-    def fit(self, draw: Draw, shares: Floats, progress: Callable[[float], None]) -> None:
-        """AdamW on the cross-entropy. Rows are drawn in proportion to their `shares`."""
-        rng, parameters = self._rng, (self.hidden, self._biases, self._output)
-        n_rows = np.count_nonzero(shares)
+    def fit(self, stage: str = "", progress: Progress = silent) -> None:
+        """AdamW on the cross-entropy. Rows are drawn by weight, and classes count equally."""
+        sampler, rng = self._sampler, self._rng
+        weights = np.zeros_like(sampler.table.weights)
+        weights[sampler.rows] = sampler.table.weights[sampler.rows]
+        class_weights = 1 / (sampler.shifts.class_shares(weights) * len(sampler.table.classes))
+        n_rows = np.count_nonzero(weights)
         n_steps = int(np.clip(N_PASSES * n_rows / BATCH, FEWEST_STEPS, MOST_STEPS))
-        batches = rng.choice(len(shares), (n_steps, BATCH), p=shares / shares.sum())
+        batches = rng.choice(len(weights), (n_steps, BATCH), p=weights / weights.sum())
         # Fresh random numbers for each step would take as long as the step.
         noise = rng.standard_normal((N_RANDOM_ROWS, len(self.hidden)), np.float32)
         noise *= np.interp(n_rows, list(NOISE), list(NOISE.values()))
         survives = rng.random((N_RANDOM_ROWS, self._n_members * N_UNITS)) > DROPOUT
         keeps = survives / np.float32(1 - DROPOUT)
+        parameters = self.hidden, self._biases, self._output
         means, squares = ([np.zeros_like(p) for p in parameters] for _ in range(2))
         for step, rows in enumerate(batches):
-            inputs, labels, weights = draw(rows)
+            inputs, labels = sampler.draw(rows)
             inputs += noise[rng.integers(N_RANDOM_ROWS, size=BATCH)]
             kept = keeps[rng.integers(N_RANDOM_ROWS, size=BATCH)]
             learns = self._folds[rows] != np.arange(self._n_members)[:, None]
-            gradients = self._gradients(inputs, labels, (weights * learns).astype("f4"), kept)
+            row_weights = (class_weights[labels] * learns).astype("f4")
+            gradients = self._gradients(inputs, labels, row_weights, kept)
             rate = RATE * min((step + 1) / WARM_UP_STEPS, 1) * (1 - step / n_steps)
             for values, gradient, mean, square in zip(
                 parameters, gradients, means, squares, strict=True
@@ -62,15 +63,15 @@ class Committee:
                 mean += 0.1 * (gradient - mean)
                 square += 0.01 * (gradient * gradient - square)
                 values -= rate * (DECAY * values + mean / (np.sqrt(square) + 1e-6))
-            progress((step + 1) / n_steps)
+            progress(stage, (step + 1) / n_steps, "")
 
-    def unheard_scores(self, inputs: Floats, rows: Ints) -> Floats:
-        """Each row's scores by the member that was kept from its speaker."""
+    def out_of_fold_scores(self, inputs: Floats, rows: Ints) -> Floats:
+        """Each row's scores by the member that was trained without its speaker."""
         units = np.multiply(*gates_and_values(inputs, self.hidden, self._biases))
         return scores((self._by_member(units) @ self._output)[self._folds[rows], range(len(rows))])
 
-    def network(self, hidden: Floats) -> Network:
-        """The members averaged, with this first layer: see `narrow`."""
+    def averaged(self, hidden: Floats) -> Network:
+        """The members as one network, with this in place of its first layer."""
         output = np.concatenate(self._output) / self._n_members
         return Network(hidden.astype(np.float16), self._biases, output)
 
@@ -90,15 +91,3 @@ class Committee:
 
     def _by_member(self, units: Floats) -> Floats:
         return units.reshape(len(units), self._n_members, N_UNITS).swapaxes(0, 1)
-
-
-def narrow(
-    committees: Sequence[Committee], inputs: Floats, n_axes: int
-) -> tuple[Floats, list[Network]]:
-    """The axes of `inputs` that matter most to these committees, and networks that take those."""
-    hidden = np.concatenate([committee.hidden for committee in committees], axis=1)
-    covariance = hidden.T @ np.cov(inputs.T, dtype=np.float32) @ hidden  # of the hidden sums
-    mixes = linalg.eigh(covariance, driver="evd")[1][:, -min(n_axes, len(hidden)) :]
-    layers = np.split(mixes.T, len(committees), axis=1)
-    networks = [c.network(layer) for c, layer in zip(committees, layers, strict=True)]
-    return (hidden @ mixes).astype(np.float32), networks

@@ -11,13 +11,14 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, v
 from streamemo.arrays import Floats, Labels
 from streamemo.errors import ModelError
 from streamemo.features import FeatureSet
-from streamemo.model.model import Classifier, Model
+from streamemo.model.classifier import Classifier
+from streamemo.model.model import Model
 from streamemo.model.projection import Projection
 from streamemo.model.provenance import Provenance
 from streamemo.training.extraction.projection import fit_projection, project
-from streamemo.training.folds import balanced
 from streamemo.training.progress import Progress, silent
-from streamemo.training.trees.svm import Rows, Split, SvmSettings, fit_tree
+from streamemo.training.rows import TrainingSet, balanced
+from streamemo.training.trees.svm import Split, SvmSettings, fit_tree
 
 
 class TreeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -52,8 +53,8 @@ class TreeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if self.standardise:
             self.projection_ = fit_projection(X, None, seed)
             X = project(self.projection_, X)
-        rows = Rows(X, labels, groups, balanced(labels, weights))
-        splits, self.provenance_ = self._grow(rows, svm, seed, progress)
+        rows = TrainingSet(X, labels, groups, balanced(labels, weights))
+        splits, self.provenance_ = self._choose_splits(rows, svm, seed, progress)
 
         self.tree_ = fit_tree(tuple(map(str, self.classes_)), rows, splits, svm, seed, progress)
         return self
@@ -78,10 +79,10 @@ class TreeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 f"{len(features.names)}"
             )
         priors = (1 / len(self.classes_),) * len(self.classes_)
-        return Model(features, Classifier(self.projection_, self.tree_), priors, self.provenance_)
+        return Model(features, self.projection_, Classifier(self.tree_), priors, self.provenance_)
 
-    def _grow(
-        self, rows: Rows, svm: SvmSettings, seed: int, progress: Progress
+    def _choose_splits(
+        self, rows: TrainingSet, svm: SvmSettings, seed: int, progress: Progress
     ) -> tuple[list[Split], Provenance]:
         """The splits in breadth-first order, and a record of how they were found."""
         raise NotImplementedError

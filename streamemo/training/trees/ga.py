@@ -14,11 +14,12 @@ from streamemo.arrays import Bools, Floats, Ints
 from streamemo.errors import StreamemoError
 from streamemo.model.provenance import Provenance, Search
 from streamemo.training.dask_cluster import share
-from streamemo.training.folds import assign_folds, balanced, inner_folds, subsample
+from streamemo.training.folds import assign_folds, inner_folds
 from streamemo.training.progress import Progress
+from streamemo.training.rows import TrainingSet, balanced, subsample
 from streamemo.training.trees.estimator import TreeClassifier
-from streamemo.training.trees.ga_fitness import Trial, make_trial
-from streamemo.training.trees.svm import Rows, Split, SvmSettings
+from streamemo.training.trees.ga_fitness import FitnessSample, make_fitness_sample
+from streamemo.training.trees.svm import Split, SvmSettings
 
 N_ELITES = 2
 TOURNAMENT = 3
@@ -63,8 +64,8 @@ class GATree(TreeClassifier):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def _grow(
-        self, rows: Rows, svm: SvmSettings, seed: int, progress: Progress
+    def _choose_splits(
+        self, rows: TrainingSet, svm: SvmSettings, seed: int, progress: Progress
     ) -> tuple[list[Split], Provenance]:
         ga, rng = self.ga or GaSettings(), np.random.default_rng(seed)
         n_nodes = int(rows.labels.max())
@@ -74,15 +75,17 @@ class GATree(TreeClassifier):
         shared = share(rows.inputs)
         with Parallel(self.n_jobs, batch_size=1) as parallel:
 
-            def solve(trial: Trial, masks: list[Bools]) -> list[Floats]:
+            def solve(sample: FitnessSample, masks: list[Bools]) -> list[Floats]:
                 size = -(-len(masks) // effective_n_jobs(self.n_jobs)) or 1
                 batches = (masks[at : at + size] for at in range(0, len(masks), size))
-                results = parallel(delayed(Trial.evidence)(trial, shared, b) for b in batches)
-                return [evidence for batch in results for evidence in batch]
+                results = parallel(
+                    delayed(FitnessSample.decisions)(sample, shared, b) for b in batches
+                )
+                return [decisions for batch in results for decisions in batch]
 
             while queue:
                 classes = queue.popleft()
-                search, check = _trials(rows, classes, ga, svm, rng)
+                search, check = _fitness_samples(rows, classes, ga, svm, rng)
                 history: list[float] = []
                 for best, fitness in evolve(search, rows.inputs, ga, rng, solve):  # noqa: B007
                     history.append(fitness)
@@ -100,24 +103,24 @@ class GATree(TreeClassifier):
 
 
 def evolve(
-    trial: Trial,
+    sample: FitnessSample,
     inputs: Floats,
     ga: GaSettings,
     rng: np.random.Generator,
-    solve: Callable[[Trial, list[Bools]], list[Floats]],
+    solve: Callable[[FitnessSample, list[Bools]], list[Floats]],
 ) -> Iterator[tuple[Bools, float]]:
     """Each generation's best chromosome, which is class bits then feature bits, and its fitness."""
-    n_classes = int(trial.labels.max()) + 1
-    population = _first_generation(trial, inputs, n_classes, ga.population, rng)
-    evidence: dict[bytes, Floats] = {}
+    n_classes = int(sample.labels.max()) + 1
+    population = _first_generation(sample, inputs, n_classes, ga.population, rng)
+    decisions: dict[bytes, Floats] = {}
     record, n_stalled = -1.0, 0
     for _ in range(ga.generations):
         _repair(population, n_classes, rng)
         masks = {row[n_classes:].tobytes(): row[n_classes:] for row in population}
-        new = [key for key in masks if key not in evidence]
-        evidence.update(zip(new, solve(trial, [masks[key] for key in new]), strict=True))
+        new = [key for key in masks if key not in decisions]
+        decisions.update(zip(new, solve(sample, [masks[key] for key in new]), strict=True))
         fitness = np.array(
-            [trial.fitness(evidence[r[n_classes:].tobytes()], r[:n_classes]) for r in population]
+            [sample.fitness(decisions[r[n_classes:].tobytes()], r[:n_classes]) for r in population]
         )
         ranked = population[np.lexsort((population.sum(axis=1), -fitness))]  # of equals, the leaner
         yield ranked[0], float(fitness.max())
@@ -129,15 +132,15 @@ def evolve(
 
 
 def _first_generation(
-    trial: Trial, inputs: Floats, n_classes: int, size: int, rng: np.random.Generator
+    sample: FitnessSample, inputs: Floats, n_classes: int, size: int, rng: np.random.Generator
 ) -> Bools:
     """Half the masks are random, and half hold features that separate the classes on their own,
     without which a search among thousands would get nowhere. The first keeps every feature."""
-    sample = inputs[trial.rows]
-    chance = np.ones(sample.shape[1])
-    if (varies := sample.std(axis=0) > 1e-6).any() and len(sample) > n_classes:
+    selected = inputs[sample.rows]
+    chance = np.ones(selected.shape[1])
+    if (varies := selected.std(axis=0) > 1e-6).any() and len(selected) > n_classes:
         with np.errstate(divide="ignore", invalid="ignore"):
-            chance[varies] = f_classif(sample[:, varies].astype(float), trial.labels)[1]
+            chance[varies] = f_classif(selected[:, varies].astype(float), sample.labels)[1]
     chance = np.nan_to_num(chance, nan=0)
     rank = np.argsort(np.argsort(chance, kind="stable")) / len(chance)
     masks = rng.random((size, len(rank))) < rng.uniform(0.5, 1, (size, 1))
@@ -167,10 +170,10 @@ def _repair(population: Bools, n_classes: int, rng: np.random.Generator) -> None
                 bits[rng.integers(len(bits))] = True
 
 
-def _trials(
-    rows: Rows, classes: Ints, ga: GaSettings, svm: SvmSettings, rng: np.random.Generator
-) -> tuple[Trial, Trial | None]:
-    """The search's own trial and, if speakers can be spared, one that tests on others."""
+def _fitness_samples(
+    rows: TrainingSet, classes: Ints, ga: GaSettings, svm: SvmSettings, rng: np.random.Generator
+) -> tuple[FitnessSample, FitnessSample | None]:
+    """The search's own sample and, if speakers can be spared, one that tests on others."""
     here = np.flatnonzero(np.isin(rows.labels, classes))
     labels, groups = np.searchsorted(classes, rows.labels[here]), rows.groups[here]
     weights, seed = balanced(labels, rows.weights[here]), int(rng.integers(2**31 - 1))
@@ -184,23 +187,23 @@ def _trials(
 
     picked = pick(~unseen, ga.most_rows)
     folds = inner_folds(labels[picked], groups[picked], ga.n_folds, seed)
-    search = make_trial(here[picked], labels[picked], folds, svm)
+    search = make_fitness_sample(here[picked], labels[picked], folds, svm)
     if not unseen.any():
         return search, None
     picked = np.concatenate([pick(side, MOST_CHECK_ROWS) for side in (unseen, ~unseen)])
-    return search, make_trial(here[picked], labels[picked], unseen[picked] - 1, svm)
+    return search, make_fitness_sample(here[picked], labels[picked], unseen[picked] - 1, svm)
 
 
 def _checked(
-    check: Trial | None, inputs: Floats, goes_right: Bools, mask: Bools
+    check: FitnessSample | None, inputs: Floats, goes_right: Bools, mask: Bools
 ) -> tuple[Bools, list[float]]:
     """The mask to keep, and the scores on unseen speakers with the search's mask and with none."""
     if check is None:
         return mask, []
     everything = np.ones_like(mask)
-    evidence = check.evidence(inputs, [mask, everything])
-    masked, unmasked = (check.fitness(e, goes_right) for e in evidence)
-    first, second = (check.says_right(e, goes_right) for e in evidence)
+    decisions = check.decisions(inputs, [mask, everything])
+    masked, unmasked = (check.fitness(e, goes_right) for e in decisions)
+    first, second = (check.predicts_right(e, goes_right) for e in decisions)
     standard_error = np.sqrt(np.sum(first != second)) / len(first)
     keeps = masked - unmasked >= LEAST_GAIN * standard_error
     return mask if keeps else everything, [masked, unmasked]

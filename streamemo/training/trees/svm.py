@@ -14,8 +14,9 @@ from scipy import linalg, optimize, special
 from streamemo.arrays import Bools, Floats, Ints
 from streamemo.errors import StreamemoError
 from streamemo.model.tree import Node, Tree, rbf_kernel
-from streamemo.training.folds import inner_folds, subsample
+from streamemo.training.folds import inner_folds
 from streamemo.training.progress import Progress, silent
+from streamemo.training.rows import TrainingSet, subsample
 
 C_CHOICES = {"rbf": (0.3, 1.5, 8.0), "linear": (0.03, 0.3, 3.0)}
 MOST_STEPS = 60
@@ -47,19 +48,9 @@ class Split:
     mask: Bools
 
 
-@dataclass(frozen=True)
-class Rows:
-    """A training set. Labels are class numbers, and weights give each class the same total."""
-
-    inputs: Floats
-    labels: Ints
-    groups: Ints
-    weights: Floats
-
-
 def fit_tree(
     classes: tuple[str, ...],
-    rows: Rows,
+    rows: TrainingSet,
     splits: Sequence[Split | Node],
     svm: SvmSettings,
     seed: int,
@@ -77,7 +68,7 @@ def fit_tree(
 
 
 def _fit_node(
-    rows: Rows, folds: Ints, split: Split | Node, support: Floats, svm: SvmSettings
+    rows: TrainingSet, folds: Ints, split: Split | Node, support: Floats, svm: SvmSettings
 ) -> Node:
     here = np.isin(rows.labels, split.left + split.right)
     inputs, weights, folds = rows.inputs[here] * split.mask, rows.weights[here], folds[here]
@@ -102,8 +93,8 @@ def _fit_node(
     best = int(np.argmin([loss for loss, _, _ in fits]))
     _, slope, offset = fits[best]
     final = slope * solution.reshape(-1, len(choices), n_folds + 1)[:, best, -1]
-    says_left = slope * held_out[:, best] + offset > branch_odds(split.left, split.right)
-    recalls = [np.average(says_left == is_left, weights=weights * s) for s in (is_left, ~is_left)]
+    goes_left = slope * held_out[:, best] + offset > branch_odds(split.left, split.right)
+    recalls = [np.average(goes_left == is_left, weights=weights * s) for s in (is_left, ~is_left)]
     coefficients, bias = (final, final.sum()) if gamma else (final[:-1] / variance**0.5, final[-1])
     return Node(
         split.left,

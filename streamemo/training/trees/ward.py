@@ -10,11 +10,12 @@ from sklearn.metrics import confusion_matrix
 
 from streamemo.arrays import Floats
 from streamemo.model.provenance import Clustering, Provenance
-from streamemo.training.folds import inner_folds, subsample
+from streamemo.training.folds import inner_folds
 from streamemo.training.progress import Progress
+from streamemo.training.rows import TrainingSet, subsample
 from streamemo.training.trees.estimator import TreeClassifier
 from streamemo.training.trees.flat_classifiers import FLAT_NAMES, fit_and_predict
-from streamemo.training.trees.svm import Rows, Split, SvmSettings
+from streamemo.training.trees.svm import Split, SvmSettings
 
 N_FOLDS = 10
 MOST_ROWS = 1800  # enough to show which emotions are confused
@@ -38,8 +39,8 @@ class WardTree(TreeClassifier):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def _grow(
-        self, rows: Rows, svm: SvmSettings, seed: int, progress: Progress
+    def _choose_splits(
+        self, rows: TrainingSet, svm: SvmSettings, seed: int, progress: Progress
     ) -> tuple[list[Split], Provenance]:
         if self.confusion not in CONFUSIONS:
             raise ValueError(f"confusion must be one of {', '.join(CONFUSIONS)}")
@@ -48,15 +49,15 @@ class WardTree(TreeClassifier):
         inputs, labels = rows.inputs[chosen], rows.labels[chosen]
         folds = inner_folds(labels, rows.groups[chosen], N_FOLDS, seed)
         tests = [folds == fold for fold in np.unique(folds)]
-        trials = [(name, test) for name in names for test in tests]
+        jobs = [(name, test) for name in names for test in tests]
         results = Parallel(self.n_jobs, return_as="generator")(
             delayed(fit_and_predict)(name, inputs[~test], labels[~test], inputs[test], seed)
-            for name, test in trials
+            for name, test in jobs
         )
         predicted = {name: np.empty_like(labels) for name in names}
-        for done, (result, (name, test)) in enumerate(zip(results, trials, strict=True), 1):
+        for done, (result, (name, test)) in enumerate(zip(results, jobs, strict=True), 1):
             predicted[name][test] = result
-            progress("Flat classifiers", done / len(trials), name)
+            progress("Flat classifiers", done / len(jobs), name)
 
         classes = np.arange(rows.labels.max() + 1)
         matrices = {
