@@ -11,8 +11,8 @@ from rich.console import Console
 
 from streamemo import Alert, Event, load_model
 from streamemo.cli.demo import CALL, CAPTION
+from streamemo.runner.commands import AnalysisSettings
 from streamemo.runner.runner import Runner
-from streamemo.runner.stream_analyser import Analysis
 from streamemo.sources.options import FeedOptions
 from streamemo.sources.recordings.source import RecordingSource
 from streamemo.views.dashboard.screen import Dashboard
@@ -39,15 +39,15 @@ def event_schema():
     }
 
 
-class Photographer(Dashboard):
-    """Takes its picture just after the first alert."""
+class SavingDashboard(Dashboard):
+    """Saves its picture just after the first alert."""
 
     def write(self, events):
         super().write(events)
         if any(isinstance(event, Alert) for event in events):
-            threading.Timer(1.0, self.take).start()
+            threading.Timer(1.0, self.save).start()
 
-    def take(self):
+    def save(self):
         console = Console(file=io.StringIO(), record=True, width=WIDTH, force_terminal=True)
         console.print(self.render(WIDTH, HEIGHT))
         picture = console.export_svg(title="streamemo demo")
@@ -60,6 +60,8 @@ if __name__ == "__main__":
     source = RecordingSource(
         CALL, FeedOptions(roles=("caller", "agent"), realtime=True), "call.ogg"
     )
-    runner = Runner([source], Analysis(load_model("default"), "default"))
-    runner.sinks.append(Photographer(CAPTION, runner.meters, runner.router.reset_baseline))
+    runner = Runner([source], AnalysisSettings(load_model("default"), "default"))
+    runner.sinks.append(
+        SavingDashboard(CAPTION, runner.streams.meters, runner.streams.reset_baseline)
+    )
     runner.run()

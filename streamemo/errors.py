@@ -24,6 +24,11 @@ class CorpusError(StreamemoError):
     """Labelled clips cannot be read, or are too few to learn from."""
 
 
+def describe_failure(error: Exception) -> str:
+    """For the notice about an error that nobody expected."""
+    return f"the stream failed ({type(error).__name__}: {error})"
+
+
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
     """Import an optional dependency, or say which extra brings it."""
     try:

@@ -10,6 +10,11 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else "?" for char in text)
 
 
+def encodable(text: str) -> str:
+    """File names need not be valid Unicode, but the log is UTF-8."""
+    return text.encode(errors="replace").decode()
+
+
 def clock(seconds: float) -> str:
     """`1:05` or `2:01:05`."""
     minutes, second = divmod(int(seconds), 60)
@@ -20,6 +25,11 @@ def clock(seconds: float) -> str:
 def count(number: int, noun: str) -> str:
     """`1 call` or `2,000 calls`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def is_url(text: str) -> bool:
+    """Whether a name that was typed or logged is an address on the network, and not a path."""
+    return "://" in text
 
 
 def without_credentials(address: str) -> str:

@@ -9,7 +9,7 @@ from streamemo.errors import StreamemoError
 
 def main() -> None:
     from streamemo.cli.app import app
-    from streamemo.cli.options import say
+    from streamemo.cli.options import print_message
 
     if sys.stdout is None:
         sys.exit("streamemo: standard output is closed; send it to the null device instead")
@@ -19,7 +19,7 @@ def main() -> None:
     try:
         app(prog_name="streamemo")
     except StreamemoError as error:
-        say(str(error))
+        print_message(str(error))
         sys.exit(1)
 
 

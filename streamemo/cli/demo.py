@@ -2,7 +2,7 @@ import sys
 from pathlib import Path
 
 from streamemo.cli import use_one_thread
-from streamemo.cli.options import EncoderFolder, ModelName, say
+from streamemo.cli.options import EncoderFolder, ModelName, print_message
 
 CALL = Path(__file__).parent.parent / "demo-call.ogg"
 CAPTION = "a synthetic call, by text-to-speech"
@@ -16,8 +16,8 @@ def demo(model: ModelName = "default", encoder_dir: EncoderFolder = None) -> Non
     use_one_thread()
     from streamemo.cli import outputs
     from streamemo.model.loading import load_model
+    from streamemo.runner.commands import AnalysisSettings
     from streamemo.runner.runner import Runner
-    from streamemo.runner.stream_analyser import Analysis
     from streamemo.sources.options import AGENT, CALLER, FeedOptions
     from streamemo.sources.recordings.source import RecordingSource
 
@@ -27,7 +27,7 @@ def demo(model: ModelName = "default", encoder_dir: EncoderFolder = None) -> Non
     source = RecordingSource(
         CALL, FeedOptions(roles=(CALLER, AGENT), realtime=on_screen), CALL.name
     )
-    runner = Runner([source], Analysis(loaded, Path(model).name))
+    runner = Runner([source], AnalysisSettings(loaded, Path(model).name))
     if not on_screen:
-        say(f"this is {CAPTION}")
+        print_message(f"this is {CAPTION}")
     outputs.run(runner, None if on_screen else outputs.STANDARD_OUTPUT, CAPTION)

@@ -6,7 +6,7 @@ import msgspec
 import typer
 
 from streamemo.cli import training_options
-from streamemo.cli.options import EncoderFolder, option, say, split_commas
+from streamemo.cli.options import EncoderFolder, option, print_message, split_commas
 from streamemo.errors import StreamemoError, import_extra
 from streamemo.files import write_whole
 from streamemo.text import printable
@@ -87,7 +87,7 @@ def evaluate(
             )
     training_options.list_skipped(result.predictions.clips, result.skipped)
     for warning in result.warnings:
-        say(f"warning: {warning}")
+        print_message(f"warning: {warning}")
     if predictions:
         write_whole(predictions, result.to_csv())
     if report:

@@ -18,6 +18,7 @@ from streamemo.cli.options import (
 )
 from streamemo.errors import StreamemoError
 from streamemo.monitor.alerts import AlertRule
+from streamemo.sources.source import Source, SourceKind
 
 AUDIO, ALERTS, OUTPUT, ACCESS, CAPACITY = "Audio", "Alerts", "Output", "Who gets in", "Capacity"
 SMALL_JOB_BYTES = 4_000_000  # analysed in less time than it takes to start a worker
@@ -156,8 +157,8 @@ def listen(
     use_one_thread()
     from streamemo.cli import outputs
     from streamemo.model.loading import load_model
+    from streamemo.runner.commands import AnalysisSettings
     from streamemo.runner.runner import Runner, default_workers
-    from streamemo.runner.stream_analyser import Analysis
     from streamemo.sources import access
     from streamemo.sources.opening import open_source
     from streamemo.sources.options import FeedOptions, parse_roles
@@ -192,11 +193,13 @@ def listen(
         split_commas(alert_emotions) or AlertRule.emotions, alert_threshold, alert_window
     )
     can_alert = alert_emotions or not rule.missing_from(loaded.emotions)  # if not, a notice says so
-    analysis = Analysis(loaded, Path(model).name, rule if can_alert else None, analyse_agents)
+    analysis = AnalysisSettings(
+        loaded, Path(model).name, rule if can_alert else None, analyse_agents
+    )
     loaded.features.prepare()
     opened = [open_source(source, options) for source in sources]
     if workers is None:
-        workers = default_workers() if _needs_workers(sources) else 0
+        workers = default_workers() if _needs_workers(opened) else 0
     if publish and not node:
         import socket
 
@@ -220,7 +223,7 @@ def listen(
     if metrics:
         from streamemo.runner.metrics import MetricsSink
 
-        runner.sinks.append(MetricsSink(metrics, runner))
+        runner.sinks.append(MetricsSink(metrics, runner.status))
     default_log = DEFAULT_LOG if sys.stdout.isatty() else outputs.STANDARD_OUTPUT
     outputs.run(runner, None if no_log else log or default_log)
 
@@ -230,9 +233,9 @@ def _has_piped_input() -> bool:
     return sys.stdin is not None and not stat.S_ISCHR(os.fstat(sys.stdin.fileno()).st_mode)
 
 
-def _needs_workers(sources: list[str]) -> bool:
-    if any("://" in source for source in sources):
+def _needs_workers(sources: list[Source]) -> bool:
+    if any(source.kind is SourceKind.SERVER for source in sources):
         return True
-    files = [Path(source) for source in sources if os.path.isfile(source)]
+    files = [Path(source.name) for source in sources if source.kind is SourceKind.FILE]
     is_many = len(files) > 1 or any(".pcap" in file.name for file in files)
     return is_many and sum(file.stat().st_size for file in files) > SMALL_JOB_BYTES

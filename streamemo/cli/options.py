@@ -14,7 +14,7 @@ def option(group: str, *names: str, help: str, **settings: Any) -> Any:
     return typer.Option(*names, help=help, rich_help_panel=group, **settings)
 
 
-def say(message: str) -> None:
+def print_message(message: str) -> None:
     print(f"streamemo: {printable(message)}", file=sys.stderr, flush=True)
 
 

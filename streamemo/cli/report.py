@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from streamemo.cli.options import LogOrUrl, say
+from streamemo.cli.options import LogOrUrl, print_message
 from streamemo.errors import StreamemoError
 from streamemo.files import check_writable, write_whole
 from streamemo.readers.events import read_events
@@ -37,10 +37,10 @@ def report(
         raise StreamemoError(f"--day takes today, yesterday or YYYY-MM-DD, not {day!r}") from None
     gc.disable()  # nearly all that it makes is kept, so collecting would only cost time
     skipped = itertools.count()
-    for batch in read_events(log, follow=False, warn=say, skipped=skipped.__next__):
+    for batch in read_events(log, follow=False, warn=print_message, skipped=skipped.__next__):
         calls.add(event for _, event in batch)
     write_whole(output, calls.to_html(n_skipped_lines=next(skipped)))
-    say(f"wrote {output}")
+    print_message(f"wrote {output}")
 
 
 def _parse_day(text: str) -> date:

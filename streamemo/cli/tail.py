@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from streamemo.cli.options import DEFAULT_LOG, LogOrUrl, say, split_commas
+from streamemo.cli.options import DEFAULT_LOG, LogOrUrl, print_message, split_commas
 from streamemo.events import Alert, Event, Notice, NoticeKind
 from streamemo.labels import canonical_label
 from streamemo.readers.events import read_events
@@ -70,7 +70,7 @@ def tail(
         if dashboard:
             _show_dashboard(read, without_credentials(log))
         else:
-            for batch in read(follow, say):
+            for batch in read(follow, print_message):
                 _print(batch)
 
 
@@ -107,7 +107,7 @@ def _show_dashboard(
 
     board = Dashboard(name)
     if not sys.stdout.isatty():
-        for batch in read(False, say):
+        for batch in read(False, print_message):
             board.write([event for _, event in batch])
         console = Console()
         console.print(board.render(console.width, max(console.height, 40), final=True))

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from streamemo.cli import training_options
-from streamemo.cli.options import EncoderFolder, option, say, split_commas
+from streamemo.cli.options import EncoderFolder, option, print_message, split_commas
 from streamemo.cli.training_options import TREE
 from streamemo.errors import StreamemoError
 
@@ -74,5 +74,7 @@ def train(
     model.save(output)
     print_tree(model)
     if warning := speakers_warning(examples.used_clips()):
-        say(f"warning: {warning}")
-    say(f"wrote {output}; `streamemo evaluate` with --method scores it on voices it has not heard")
+        print_message(f"warning: {warning}")
+    print_message(
+        f"wrote {output}; `streamemo evaluate` with --method scores it on voices it has not heard"
+    )

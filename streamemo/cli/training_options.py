@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 import typer
 
-from streamemo.cli.options import option, say, split_commas
+from streamemo.cli.options import option, print_message, split_commas
 from streamemo.errors import StreamemoError
 from streamemo.files import check_writable
 
@@ -139,10 +139,10 @@ def make_settings(
         **given,
     )
     described = settings.suited_to(clips).describe()
-    say("settings: " + " ".join(f"{name}={value}" for name, value in described.items()))
+    print_message("settings: " + " ".join(f"{name}={value}" for name, value in described.items()))
     for flag, value in {"ga": ga, "svm": svm, "confusion": rest.get("confusion")}.items():
         if value and not any(name.partition(".")[0] == flag for name in described):
-            say(f"warning: --{flag} has no effect with --method {settings.method}")
+            print_message(f"warning: --{flag} has no effect with --method {settings.method}")
     return settings
 
 
@@ -167,7 +167,7 @@ def check_outputs(
 
 def list_skipped(clips: Sequence["Clip"], skipped: Mapping[int, str]) -> None:
     for index, reason in sorted(skipped.items()):
-        say(f"skipped {clips[index]}: {reason}")
+        print_message(f"skipped {clips[index]}: {reason}")
 
 
 def _assign(kind: Any, flag: str, assignments: list[str] | None) -> Any:

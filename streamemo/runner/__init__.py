@@ -1,5 +1,5 @@
 """Sources to monitors to sinks. The runner owns the clock, the queues, the workers and shutdown.
 
-A source's thread hands frames to the `Runner`, which sorts them into `Lane`s. Each lane's thread
-passes batches to its `Worker`, where the monitors are, and publishes the events that come back.
+A source's thread hands frames to the `StreamTable`, which turns them into commands on a worker's
+queue. That worker's `Dispatcher` sends it batches, and publishes the events that come back.
 """

@@ -1,86 +1,51 @@
-"""Which open streams share a call, and which earlier stream a new one goes on from. No I/O."""
+"""Look up the streams of a call, and the latest stream of each of its legs."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
 from itertools import islice
+from typing import NamedTuple
 
-from streamemo.runner.worker_queue import Lane
-from streamemo.sources.frames import Admission, Open, Source
-from streamemo.sources.tracks import LIVE_PATIENCE_S
+from streamemo.sources.frames import Open
+from streamemo.sources.source import Source
 
 MOST_SIDES = 64  # of one call that are compared; a sender may give all its calls one id
-MOST_RESUMABLE = 2000  # each keeps a baseline in a worker
 
 
-@dataclass(slots=True, eq=False)
-class Route:
-    """A stream, as the router knows it. Its times are on its source's clock."""
-
-    stream: int
-    source: Source
-    call: Hashable | None  # a recording's call ids mean nothing outside it
-    leg: Hashable  # its call and role or, with no role, where it came from
-    role: str | None
-    heard_s: float
-    lane: Lane
-    admission: Admission = Admission.ANALYSED
-    resumable_s: float = 0.0
-    has_heard_side: bool = False  # whether its call has had a side that is not left out
+class CallKey(NamedTuple):
+    call: Hashable | None
+    leg: Hashable  # the call and role or, with no role, where the stream came from
 
 
-def call_and_leg(source: Source, opened: Open) -> tuple[Hashable | None, Hashable]:
-    scope = None if source.live else id(source)
+def call_key(source: Source, opened: Open, role: str | None) -> CallKey:
+    scope = None if source.is_live else id(source)  # a recording's ids mean nothing outside it
     if opened.connection:
-        return None, (scope, opened.connection)
+        return CallKey(None, (scope, opened.connection))
     call = (scope, opened.call) if opened.call else None
-    return call, (call, opened.role) if call and opened.role else (scope, opened.name)
+    return CallKey(call, (call, role) if call and role else (scope, opened.name))
 
 
-class CallDirectory:
+class CallIndex:
+    """Streams are known by their numbers."""
+
     def __init__(self) -> None:
-        self.resumable: dict[int, Route] = {}  # closed for now, oldest first
-        self._sides: dict[Hashable, dict[int, Route]] = {}
-        self._latest: dict[Hashable, Route] = {}  # by leg
+        self._sides: dict[Hashable, dict[int, None]] = {}  # in the order in which they opened
+        self._latest: dict[Hashable, int] = {}
 
-    def sides(self, call: Hashable | None) -> list[Route]:
-        """The call's streams that are open or may be resumed."""
-        return list(islice(reversed(self._sides.get(call, {}).values()), MOST_SIDES))
+    def sides(self, key: CallKey) -> list[int]:
+        """Newest first."""
+        return list(islice(reversed(self._sides.get(key.call, {})), MOST_SIDES))
 
-    def earlier(self, leg: Hashable, now_s: float) -> Route | None:
-        """One that is still open counts if it has fallen silent, as a broken connection does."""
-        route = self._latest.get(leg)
-        if route is None:
-            return None
-        if route.stream in self.resumable:
-            return route if now_s - route.heard_s <= route.resumable_s else None
-        return route if route.source.live and now_s - route.heard_s > LIVE_PATIENCE_S else None
+    def latest(self, key: CallKey) -> int | None:
+        return self._latest.get(key.leg)
 
-    def add(self, route: Route, earlier: Route | None) -> None:
-        if earlier and earlier.stream in self.resumable:
-            self.close(earlier, 0.0)
-        self._latest[route.leg] = route
-        if route.call:
-            self._sides.setdefault(route.call, {})[route.stream] = route
+    def add(self, key: CallKey, number: int) -> None:
+        self._latest[key.leg] = number
+        if key.call:
+            self._sides.setdefault(key.call, {})[number] = None
 
-    def close(self, route: Route, resumable_s: float) -> None:
-        self.resumable.pop(route.stream, None)
-        is_latest = self._latest.get(route.leg) is route
-        if is_latest and resumable_s:
-            route.resumable_s, self.resumable[route.stream] = resumable_s, route
-            return
-        if is_latest:
-            del self._latest[route.leg]
-        if (sides := self._sides.get(route.call)) and sides.pop(route.stream, None) and not sides:
-            del self._sides[route.call]
-
-    def expire(self, now_s: float) -> list[Route]:
-        """Forget, and return, those that will not be resumed. `now_s` is the live clock."""
-        n_over = len(self.resumable) - MOST_RESUMABLE
-        expired = [
-            route
-            for place, route in enumerate(self.resumable.values())
-            if place < n_over or (route.source.live and now_s - route.heard_s > route.resumable_s)
-        ]
-        for route in expired:
-            self.close(route, 0.0)
-        return expired
+    def remove(self, key: CallKey, number: int) -> None:
+        if self._latest.get(key.leg) == number:
+            del self._latest[key.leg]
+        if key.call:
+            del self._sides[key.call][number]
+            if not self._sides[key.call]:
+                del self._sides[key.call]

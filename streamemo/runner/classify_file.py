@@ -7,8 +7,8 @@ from streamemo.errors import SourceError
 from streamemo.events import Event, Notice, NoticeKind
 from streamemo.model.model import Model
 from streamemo.monitor.alerts import AlertRule
+from streamemo.runner.commands import AnalysisSettings
 from streamemo.runner.runner import Runner
-from streamemo.runner.stream_analyser import Analysis
 from streamemo.sources.opening import open_path
 from streamemo.sources.options import FeedOptions, parse_roles
 
@@ -33,7 +33,7 @@ def classify_file(
 
     `roles` name its channels or sides as `--roles` does: "caller,agent" or ["caller", "agent"].
     """
-    analysis = Analysis(model, model.provenance.method, alert, analyse_agents)
+    analysis = AnalysisSettings(model, model.provenance.method, alert, analyse_agents)
     options = FeedOptions(roles=parse_roles(roles if isinstance(roles, str) else ",".join(roles)))
     runner, events = Runner([open_path(Path(path), options)], analysis), _Collector()
     runner.sinks.append(events)

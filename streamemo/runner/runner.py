@@ -1,4 +1,4 @@
-"""Run sources until they end or are stopped, and stamp and publish what their monitors say."""
+"""Start the threads, run the sources until they end or are stopped, and publish their events."""
 
 import itertools
 import os
@@ -14,19 +14,23 @@ from functools import partial
 from msgspec.structs import replace
 
 from streamemo.errors import StreamemoError
-from streamemo.events import Alert, EndReason, Event, Notice, NoticeKind, StreamEnd
+from streamemo.events import Alert, EndReason, Event, Notice, NoticeKind
 from streamemo.monitor.alerts import AlertRule
-from streamemo.runner.lifecycle import Router
-from streamemo.runner.stream_analyser import Analysis, Meter
-from streamemo.runner.worker import Results, Worker
+from streamemo.runner.commands import AnalysisSettings
+from streamemo.runner.dispatcher import Dispatcher
+from streamemo.runner.lifecycle import StreamTable
+from streamemo.runner.supervision import AnyWorker
+from streamemo.runner.worker import Worker
 from streamemo.runner.worker_process import WorkerProcess
-from streamemo.runner.worker_queue import Lane, Processor
 from streamemo.sinks import Sink
-from streamemo.sources.frames import NO_STREAM, Note, Source
+from streamemo.sources.frames import NO_STREAM, Note
+from streamemo.sources.source import Source, SourceKind
+from streamemo.status import Status
 
 MAX_STREAMS = 2000
 MOST_DEFAULT_WORKERS = 8
 SOURCE_STOP_S = 1.0  # a source that takes longer to stop is blocked in a read
+STALLED_S = 5.0
 INCOMPLETE = (NoticeKind.SOURCE_ERROR, NoticeKind.STREAM_ERROR, NoticeKind.TRUNCATED)
 
 
@@ -43,7 +47,7 @@ class Runner:
     def __init__(
         self,
         sources: Sequence[Source],
-        analysis: Analysis,
+        settings: AnalysisSettings,
         *,
         n_workers: int = 0,
         max_streams: int = MAX_STREAMS,
@@ -52,15 +56,17 @@ class Runner:
     ) -> None:
         self.sources = sources
         self.sinks: list[Sink] = []
-        self.meters: dict[str, Meter] = {}  # by stream name
         self.run_id = uuid.uuid4().hex[:12]
-        self.failed_sources: list[Source] = []
+        self._failed_sources: list[Source] = []
         self.is_incomplete = False  # whether any input failed, or was not whole
-        kinds: list[Callable[[Analysis], Processor]] = [WorkerProcess] * max(n_workers, 1)
-        if not n_workers or not any(source.live for source in sources):
+        kinds: list[Callable[[AnalysisSettings], AnyWorker]] = [WorkerProcess] * max(n_workers, 1)
+        if not n_workers or not any(source.is_live for source in sources):
             kinds[0] = Worker  # with no packets to catch, this process can do a share itself
-        self.lanes = [Lane(partial(kind, analysis), self._publish) for kind in kinds]
-        self.router = Router(self.lanes, max_streams, analysis.analyse_agents)
+        self.streams = StreamTable(len(kinds), max_streams, settings.analyse_agents)
+        self._dispatchers = [
+            Dispatcher(self.streams, number, partial(kind, settings), self._publish)
+            for number, kind in enumerate(kinds)
+        ]
         self._node, self._paced = node, paced
         self._ids = itertools.count(1)
         self._stop = threading.Event()
@@ -68,7 +74,7 @@ class Runner:
         self._publishing = threading.Lock()
         self._failure: BaseException | None = None
         self._notices: deque[Notice] = deque()
-        if not analysis.alert and AlertRule().missing_from(analysis.model.emotions):
+        if not settings.alert and AlertRule().missing_from(settings.model.emotions):
             self.notify(
                 NoticeKind.NO_ALERTS, "the model has no anger: name others with --alert-emotions"
             )
@@ -90,12 +96,31 @@ class Runner:
         """Publish a notice about the whole process, from any thread, without waiting."""
         self._notices.append(Notice(kind=kind, message=message))
 
+    def status(self) -> Status:
+        n_streams, n_shed, n_waiting = self.streams.counts()
+        problem = None
+        if any(time.monotonic() - each.done_s > STALLED_S for each in self._dispatchers):
+            problem = "stalled"
+        elif any(source.kind is not SourceKind.FILE for source in self._failed_sources):
+            problem = "a source has failed"
+        elif n_shed or n_waiting or any(source.is_full for source in self.sources):
+            problem = "overloaded"
+        return Status(
+            n_streams=n_streams,
+            n_shed=n_shed,
+            n_waiting=n_waiting,
+            n_lost_packets=self.streams.n_lost_packets,
+            n_kernel_drops=sum(source.n_kernel_drops for source in self.sources),
+            lag_s=max(dispatcher.lag_s for dispatcher in self._dispatchers),
+            problem=problem,
+        )
+
     def run(self, on_ready: Callable[[], None] = lambda: None) -> None:
-        lanes = [self._spawn(partial(self._run_lane, lane)) for lane in self.lanes]
+        threads = [self._spawn(dispatcher.run) for dispatcher in self._dispatchers]
         try:
             readers = self._start_sources()
-            for lane in self.lanes:
-                while not (lane.ready.wait(0.05) or self._stopping):
+            for dispatcher in self._dispatchers:
+                while not (dispatcher.ready.wait(0.05) or self._stopping):
                     pass
             on_ready()
             for reader in readers:
@@ -107,9 +132,9 @@ class Runner:
                 reader.join(max(deadline_s - time.monotonic(), 0))
         finally:
             self._stop.set()
-            self.router.close()
-            for lane, thread in zip(self.lanes, lanes, strict=True):
-                lane.finish()
+            self.streams.close()
+            for queue, thread in zip(self.streams.queues, threads, strict=True):
+                queue.finish()
                 while thread.is_alive():
                     thread.join(0.05)
             self._close_sinks()
@@ -123,14 +148,19 @@ class Runner:
                 closing = self._spawn(self.sinks.pop().close, stops=False)
             while closing.is_alive():  # a webhook may be tried for minutes
                 closing.join(0.05)
-                self._publish(Results([], {}))
-            self._publish(Results([], {}))
+                self._publish([])
+            self._publish([])
 
     def _start_sources(self) -> list[threading.Thread]:
-        """Recordings take turns, a few at a time. Everything else runs at once."""
-        waiting = deque(s for s in self.sources if s.recorded and not self._paced)
-        others = [deque([s]) for s in self.sources if self._paced or not s.recorded]
-        queues = others + [waiting] * min(len(self.lanes), len(waiting))
+        """Files take turns, a few at a time. Everything else runs at once."""
+        files: deque[Source] = deque()
+        others = []
+        for source in self.sources:
+            if source.kind is SourceKind.FILE and not self._paced:
+                files.append(source)
+            else:
+                others.append(deque([source]))
+        queues = others + [files] * min(len(self._dispatchers), len(files))
         return [self._spawn(partial(self._read, queue)) for queue in queues]
 
     def _read(self, queue: deque[Source]) -> None:
@@ -140,22 +170,18 @@ class Runner:
             except IndexError:
                 return
             try:
-                source.run(partial(self.router.send, source), self._stop)
+                source.run(partial(self.streams.send, source), self._stop)
             except Exception as error:  # whatever it is, the other sources go on
-                self.failed_sources.append(source)
+                self._failed_sources.append(source)
                 cause = getattr(error, "strerror", None) or str(error) or repr(error)
                 message = f"{source.name}: {cause}"
                 trace = (
                     None if isinstance(error, StreamemoError | OSError) else traceback.format_exc()
                 )
-                self.router.send(source, [Note(NO_STREAM, NoticeKind.SOURCE_ERROR, message, trace)])
-                self.router.close_streams(source, EndReason.ERROR)
-
-    def _run_lane(self, lane: Lane) -> None:
-        try:
-            lane.run()
-        finally:
-            lane.finish()  # so that no source waits for room that will never come
+                self.streams.send(
+                    source, [Note(NO_STREAM, NoticeKind.SOURCE_ERROR, message, trace)]
+                )
+                self.streams.close_streams(source, EndReason.ERROR)
 
     def _spawn(self, work: Callable[[], None], *, stops: bool = True) -> threading.Thread:
         def guarded() -> None:
@@ -169,29 +195,21 @@ class Runner:
         thread.start()
         return thread
 
-    def _publish(self, results: Results) -> None:
-        opened = self.router.opened
-        self.meters.update((opened[number].name, meter) for number, meter in results.meters.items())
-        if not (results.events or self._notices):
+    def _publish(self, events: list[Event]) -> None:
+        if not (events or self._notices):
             return
         with self._publishing:
             while self._notices:
-                results.events.append((NO_STREAM, self._notices.popleft()))
+                events.append(self._notices.popleft())
             now = datetime.now(UTC)
-            events = [self._stamp(event, number, now) for number, event in results.events]
+            events = [self._stamp(event, now) for event in events]
             self.is_incomplete |= any(
                 isinstance(e, Notice) and e.kind in INCOMPLETE for e in events
             )
             for sink in self.sinks:
                 sink.write(events)
 
-    def _stamp(self, event: Event, number: int, now: datetime) -> Event:
+    def _stamp(self, event: Event, now: datetime) -> Event:
         if self._node or isinstance(event, Alert):
-            event = replace(event, node=self._node, id=f"{self.run_id}-{next(self._ids)}")
-        opened = self.router.opened.get(number)
-        if opened is None:
-            return replace(event, time=now)
-        if isinstance(event, StreamEnd):
-            del self.router.opened[number]
-            self.meters.pop(opened.name, None)
-        return replace(event, time=now, stream=opened.name, call=opened.call, role=opened.role)
+            return replace(event, time=now, node=self._node, id=f"{self.run_id}-{next(self._ids)}")
+        return replace(event, time=now)

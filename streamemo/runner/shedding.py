@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 
 LATE_S = 0.4
-CALM_S = 0.12
+ON_TIME_S = 0.12
 PATIENCE_S = 1.0  # a shorter spell of lateness is a burst, not overload
 STEP_S = 0.5
 FEWEST_KEPT, MOST_KEPT = 0.25, 0.75  # of the calls at each step: the later it is, the fewer
@@ -24,7 +24,7 @@ class Shedder:
     ) -> tuple[list[int], list[int]]:
         """The streams to stop analysing now, and those to take up again."""
         self._late_since_s = min(self._late_since_s, now_s) if lag_s > LATE_S else math.inf
-        if lag_s > CALM_S:
+        if lag_s > ON_TIME_S:
             self._busy_s = now_s
         if now_s - self._acted_s < STEP_S:
             return [], []
@@ -40,3 +40,6 @@ class Shedder:
             self._acted_s = now_s
             self.shed.symmetric_difference_update(dropped + resumed)
         return dropped, resumed
+
+    def forget(self, stream: int) -> None:
+        self.shed.discard(stream)

@@ -10,8 +10,8 @@ from typing import Any
 
 import msgspec
 
-from streamemo.runner.stream_analyser import Analysis
-from streamemo.runner.worker import Batch, Results, Worker
+from streamemo.runner.commands import AnalysisSettings, Batch, Results
+from streamemo.runner.worker import Worker
 
 # Below the receiving process, so that overload is met by the shedding rule and not by lost packets.
 NICENESS = 2
@@ -23,7 +23,7 @@ class WorkerDied(Exception):
 
 
 class WorkerProcess:
-    def __init__(self, analysis: Analysis) -> None:
+    def __init__(self, settings: AnalysisSettings) -> None:
         context = multiprocessing.get_context("spawn")  # forking a process with threads is unsafe
         self._pipe, theirs = context.Pipe()
         self._process = context.Process(target=_serve, args=(theirs,), daemon=True)
@@ -32,7 +32,7 @@ class WorkerProcess:
         theirs.close()
         self._decoder = msgspec.msgpack.Decoder(Results)
         with contextlib.suppress(OSError):  # `process` reports the death
-            self._pipe.send(analysis)
+            self._pipe.send(settings)
 
     def process(self, batch: Batch) -> Results:
         try:

@@ -19,7 +19,7 @@ def message_line(notice: Notice) -> str:
     return printable(": ".join(filter(None, ("streamemo", notice.stream, notice.message))))
 
 
-class MessageSink:
+class StderrSink:
     """If nobody reads standard error, lines are dropped. The log still has them."""
 
     def __init__(self) -> None:

@@ -13,6 +13,7 @@ from streamemo.audio.formats import Format
 from streamemo.errors import SourceError
 from streamemo.events import NoticeKind
 from streamemo.sources.frames import Emit, Frame, Note
+from streamemo.sources.source import Source, SourceKind
 from streamemo.sources.tracks import LIVE_PATIENCE_S, Tracks, drain
 
 BLOCK_S = 0.02
@@ -74,14 +75,12 @@ def find_device(wanted: str) -> Device:
     raise SourceError(f"no microphone matches {wanted!r}: `streamemo devices` lists them")
 
 
-class MicrophoneSource:
+class MicrophoneSource(Source):
     """Survives overflows, and waits for a device that goes away to come back."""
-
-    live, recorded = True, False
 
     def __init__(self, wanted: str = "", roles: tuple[str, ...] = ()) -> None:
         self.device = find_device(wanted)
-        self.name = f"mic:{self.device.name}"
+        super().__init__(f"mic:{self.device.name}", SourceKind.MICROPHONE)
         self._roles = roles
         self._blocks: queue.SimpleQueue[tuple[Floats, bool]] = queue.SimpleQueue()
 

@@ -7,11 +7,12 @@ from urllib.parse import parse_qsl
 from streamemo.errors import SourceError
 from streamemo.sources.access import TOKEN_VARIABLE
 from streamemo.sources.endpoint import Endpoint, allow_many_sockets
-from streamemo.sources.frames import Source
 from streamemo.sources.options import FeedOptions
 from streamemo.sources.recordings.bytestream import open_bytes
 from streamemo.sources.recordings.source import RecordingSource
 from streamemo.sources.rtp.pcap import CAPTURE_MAGIC
+from streamemo.sources.source import Source
+from streamemo.text import is_url
 
 _URL_PARAMETERS = ("format", "rate", "channels", "role", "roles", "call")
 
@@ -23,7 +24,7 @@ def open_source(text: str, options: FeedOptions) -> Source:
         from streamemo.sources.microphone import MicrophoneSource
 
         return MicrophoneSource(text[4:], options.roles)
-    if "://" in text:
+    if is_url(text):
         return _open_server(text, options)
     return open_path(Path(text), options)
 

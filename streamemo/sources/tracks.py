@@ -1,4 +1,4 @@
-"""The lifecycle that all sources share: a feed's channels open, carry audio and close."""
+"""Turn a feed's channels into streams of frames. Every source does this in the same way."""
 
 import itertools
 from collections.abc import Sequence

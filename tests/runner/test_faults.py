@@ -7,12 +7,13 @@ import time
 import psutil
 import pytest
 
+from streamemo.runner.commands import AnalysisSettings
 from streamemo.runner.metrics import MetricsSink
 from streamemo.runner.runner import Runner
-from streamemo.runner.stream_analyser import Analysis
-from streamemo.sinks.stderr import MessageSink
+from streamemo.sinks.stderr import StderrSink
 from streamemo.sources.opening import open_source
 from streamemo.sources.options import FeedOptions
+from streamemo.sources.source import Source, SourceKind
 from tests.helpers import (
     COMMAND,
     bye,
@@ -185,17 +186,16 @@ def test_a_refused_call_is_taken_up_when_there_is_room_and_agents_take_none(list
 
 
 def test_a_listener_that_dies_fails_the_health_check_and_leaves_its_traceback(classic, capfd):
-    class Broken:
-        name, live, recorded = "rtp://broken", True, False
-
+    class Broken(Source):
         def run(self, emit, stop):
             raise KeyError("a bug")
 
     port = free_port()
     runner = Runner(
-        [Broken(), open_source("rtp://:0", FeedOptions())], Analysis(classic, "classic")
+        [Broken("broken", SourceKind.SERVER), open_source("rtp://:0", FeedOptions())],
+        AnalysisSettings(classic, "classic"),
     )
-    runner.sinks += [MessageSink(), MetricsSink(f":{port}", runner)]
+    runner.sinks += [StderrSink(), MetricsSink(f":{port}", runner.status)]
     (thread := threading.Thread(target=runner.run)).start()
     try:
         wait_until(lambda: "source_error" in get(port, "/metrics"))

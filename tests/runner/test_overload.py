@@ -3,18 +3,46 @@ import threading
 import pytest
 
 from streamemo.audio.formats import Format
-from streamemo.runner import worker_queue as lane
+from streamemo.runner import worker_queue
+from streamemo.runner.commands import AnalysisSettings, Batch
+from streamemo.runner.lifecycle import StreamTable
 from streamemo.runner.shedding import Shedder
-from streamemo.runner.stream_analyser import Analysis
-from streamemo.runner.worker import Batch, Worker
-from streamemo.sources.frames import Audio, Close, Open
+from streamemo.runner.worker import Worker
+from streamemo.sources.frames import Audio, Close, Open, Reformat
+from streamemo.sources.source import Source, SourceKind
 from tests.helpers import raw
 
 MULAW = Format("mulaw", 8000)
 
 
-def opened(stream, audio_format=MULAW):
-    return Open(stream, f"s{stream}", "test", audio_format, patience_s=0.3, live=True)
+def opened(stream, audio_format=MULAW, **fields):
+    return Open(stream, "s", "test", audio_format, patience_s=0.3, **fields)
+
+
+class Node(Source):
+    """A server's frames, through the real table and worker, on the test's own clock."""
+
+    def __init__(self, model):
+        super().__init__("test", SourceKind.SERVER)
+        self.table, self.settings = StreamTable(1, 100, False), AnalysisSettings(model, "model")
+        self.worker = Worker(self.settings)
+
+    def run(self, emit, stop):
+        raise NotImplementedError
+
+    def step(self, frames, now_s, lag_s=0.0, crash=False):
+        self.table.send(self, frames)
+        batch = Batch(self.table.shed(0, now_s, lag_s), now_s)
+        batch.commands += self.table.queues[0].take()[0].commands
+        restart = self.table.restart(0) if crash else []
+        self.worker = Worker(self.settings) if crash else self.worker
+        results = self.worker.process(Batch(restart + batch.commands, now_s))
+        return self.table.complete(0, batch, results)
+
+
+@pytest.fixture
+def node(classic):
+    return Node(classic)
 
 
 def test_it_sheds_the_newest_calls_until_the_rest_are_on_time_then_recovers():
@@ -34,53 +62,54 @@ def test_a_burst_sheds_nothing():
         assert shedder.update(now_s, lag_s, range(1, 9)) == ([], [])
 
 
-def test_a_shed_call_is_told_and_keeps_its_timeline(classic):
-    worker, events = Worker(Analysis(classic, "classic")), []
-    worker.process(Batch([opened(1), opened(2)], 0))
-    for second in range(1, 6):
-        events += worker.process(Batch([Audio(n, bytes(8000)) for n in (1, 2)], second, 1.0)).events
-    events += worker.process(Batch([Close(2, "bye")], 5.1)).events
-    assert [(n, event.kind) for n, event in events[:-1]] == [(0, "overload"), (2, "audio_dropped")]
-    assert (events[1][1].at, events[-1][1].duration, events[-1][1].unanalysed_time) == (1, 5, 4)
-
-
-def test_a_stream_that_fails_ends_alone(classic, speech):
-    frames = [
-        opened(1, Format("s16le", 8000)),
-        opened(2),
-        Audio(1, b"odd"),
-        Audio(2, raw(speech, "ULAW")),
-    ]
-    events = Worker(Analysis(classic, "classic")).process(Batch(frames, 0)).events
-    assert [event.type for n, event in events if n == 1] == ["stream_start", "notice", "stream_end"]
-    assert "in decode_pcm" in next(e.traceback for _, e in events if e.type == "notice")
-    assert "utterance" in [event.type for n, event in events if n == 2]
-
-
-def test_a_sender_that_bursts_is_not_taken_to_have_paused(classic, speech):
-    worker = Worker(Analysis(classic, "classic"))
-    worker.process(Batch([opened(1), Audio(1, raw(speech[11000:17000], "ULAW"))], 10))
-    assert worker.process(Batch([], 10.9)).events == []
-    assert [event.type for _, event in worker.process(Batch([], 11.1)).events] == ["utterance"]
-
-
-def test_a_full_queue_turns_live_audio_into_a_gap_and_makes_recordings_wait(classic, monkeypatch):
-    monkeypatch.setattr(lane, "LIVE_BYTES", 2 * lane.RECORDED_BYTES)
+def test_a_shed_call_is_told_and_keeps_its_timeline(node):
     events = []
-    stalled = lane.Lane(
-        lambda: Worker(Analysis(classic, "classic")),
-        lambda r: events.extend(e for _, e in r.events),
-    )
-    stalled.put([opened(1)], live=True)
+    node.step([opened(1), opened(2)], 0)
+    for second in range(1, 6):
+        events += node.step([Audio(n, bytes(8000)) for n in (1, 2)], second, lag_s=1.0)
+    events += node.step([Close(2, "bye")], 5.1)
+    assert [(e.stream, e.kind) for e in events[:-1]] == [
+        (None, "overload"),
+        ("s#2", "audio_dropped"),
+    ]
+    assert (events[1].at, events[-1].duration, events[-1].unanalysed_time) == (1, 5, 4)
+    assert node.table.counts() == (1, 0, 0)
+
+
+def test_a_new_worker_knows_each_streams_format_and_which_to_leave_out(node, speech):
+    pcm = raw(speech)
+    node.step([opened(1, call="c"), Reformat(1, Format("s16le", 8000))], 0)
+    node.step([opened(2, call="c", role="caller"), Reformat(2, Format("s16le", 8000))], 0)
+    events = node.step([Audio(1, pcm), Audio(2, pcm), Close(2, "bye")], 0, crash=True)
+    assert {event.stream for event in events if event.type == "utterance"} == {"s#2"}
+    assert events[-1].duration == len(speech) / 8000
+
+
+def test_a_stream_that_fails_ends_alone(node, speech):
+    frames = [opened(1, Format("s16le", 8000)), opened(2), Audio(1, b"odd")]
+    events = node.step([*frames, Audio(2, raw(speech, "ULAW"))], 0)
+    assert [e.type for e in events if e.stream == "s#1"] == ["stream_start", "notice", "stream_end"]
+    assert "in decode_pcm" in next(e.traceback for e in events if e.type == "notice")
+    assert "utterance" in [event.type for event in events if event.stream == "s#2"]
+
+
+def test_a_sender_that_bursts_is_not_taken_to_have_paused(node, speech):
+    node.step([opened(1), Audio(1, raw(speech[11000:17000], "ULAW"))], 10)
+    assert node.step([], 10.9) == []
+    assert [event.type for event in node.step([], 11.1)] == ["utterance"]
+
+
+def test_a_full_queue_turns_live_audio_into_a_gap_and_makes_recordings_wait(node, monkeypatch):
+    monkeypatch.setattr(worker_queue, "LIVE_BYTES", 2 * worker_queue.RECORDED_BYTES)
+    node.table.send(node, [opened(1)])
     for _ in range(1000):
-        stalled.put([Audio(1, b"\xff" * 8000)], live=True)
-    stalled.put([Close(1, "bye")], live=True)
-    recording = threading.Thread(target=stalled.wait_for_room)
+        node.table.send(node, [Audio(1, b"\xff" * 8000)])
+    recording = threading.Thread(target=node.table.queues[0].wait_for_room)
     recording.start()
     recording.join(0.1)
     assert recording.is_alive()
-    stalled.finish()
-    stalled.run()
+    events = node.step([Close(1, "bye")], 0)
+    recording.join()
     assert [events[1].kind, events[2].kind] == ["audio_dropped", "resumed"]
     assert float(events[1].message.split()[0]) == pytest.approx(740, abs=5)
     assert (events[3].duration, events[3].unanalysed_time) == (1000, pytest.approx(740, abs=5))

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from streamemo.errors import SourceError
 from streamemo.sources.frames import Close, Open, Reformat, Unread
 from streamemo.sources.options import FeedOptions
-from streamemo.sources.rtp.flow_description import Media
+from streamemo.sources.rtp.flow_description import FlowDescription
 from streamemo.sources.rtp.packet import parse_goodbyes, parse_rtp
 from streamemo.sources.rtp.payloads import STATIC_PAYLOADS, parse_mapping
 from streamemo.sources.rtp.receiver import Receiver
@@ -20,7 +20,7 @@ SENDER = ("127.0.0.1", 5000)
 
 def receive(packets, *mappings, roles=(), call=None, idle_s=30):
     """One packet every 20 ms. A number among them is a wait."""
-    media = Media(STATIC_PAYLOADS | dict(map(parse_mapping, mappings)), call, roles)
+    media = FlowDescription(STATIC_PAYLOADS | dict(map(parse_mapping, mappings)), call, roles)
     receiver, now_s = (
         Receiver("rtp", FeedOptions(idle_s=idle_s), lambda *_: media, expects_rtp=True),
         0.0,

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from rich.cells import cell_len
 
 from streamemo import Alert, Notice, StreamStart, Utterance
-from streamemo.runner.stream_analyser import Meter
+from streamemo.status import Meter
 from streamemo.views.dashboard.screen import Dashboard
 from tests.helpers import COMMAND, posix_only, program, wait_until
 
@@ -43,7 +43,9 @@ def screen(events, size=(80, 24), keys=(), **options):
 
 
 def test_one_stream_reads_without_colour():
-    lines = screen(stream("call.wav", "uncertain"), meters={"call.wav": Meter(7, -12, True)})
+    lines = screen(
+        stream("call.wav", "uncertain"), meters=lambda: {"call.wav": Meter(7, -12, True)}
+    )
     for fact in ("call.wav", "0:07", "████░ ●", "uncertain (anger 38%)", "·??·"):
         assert fact in lines[2]
     for fact in ("baseline forming", "A anger", "32%", "Recent", "log: here", "q quit"):
@@ -125,7 +127,7 @@ def test_on_a_terminal_with_audio_on_standard_input(tmux, call, tmp_path):
 def test_a_call_that_is_not_being_analysed_does_not_look_calm():
     shed = Notice(stream="b", kind="audio_dropped", message="m", at=7.0)
     events = [*stream("a"), *stream("b"), shed, stream("b")[1]]  # its last utterance comes after
-    lines = screen(events, meters={"b": Meter(15, -12, False)})
+    lines = screen(events, meters=lambda: {"b": Meter(15, -12, False)})
     assert "1 NOT ANALYSED" in lines[0]
     for fact in ("> b", "audio dropped", "xxxx", "53%"):
         assert fact in lines[2]

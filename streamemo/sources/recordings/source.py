@@ -1,8 +1,8 @@
 """A file, a named pipe or standard input as a source."""
 
 import itertools
+import os
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from threading import Event
 
@@ -19,6 +19,7 @@ from streamemo.sources.recordings.bytestream import open_bytes
 from streamemo.sources.recordings.copied_channels import ChannelComparison
 from streamemo.sources.recordings.reader import read_recording
 from streamemo.sources.rtp.pcap import CAPTURE_MAGIC
+from streamemo.sources.source import Source, SourceKind
 from streamemo.sources.tracks import Tracks, drain
 from streamemo.text import clock
 
@@ -29,18 +30,14 @@ PIPE_PATIENCE_S = 2.0
 PIPE_SAME_S, PIPE_HELD_S = 2.0, 30.0
 
 
-@dataclass(frozen=True)
-class RecordingSource:
+class RecordingSource(Source):
     """Files joined into one file are one recording. On a pipe, each is a recording of its own."""
 
-    path: Path | None  # None is standard input
-    options: FeedOptions
-    name: str
-    live = False
-
-    @property
-    def recorded(self) -> bool:
-        return self.path is not None and self.path.is_file()
+    def __init__(self, path: Path | None, options: FeedOptions, name: str) -> None:
+        """`path` None is standard input."""
+        self._path, self._options = path, options
+        self._is_file = path is not None and os.path.isfile(path)
+        super().__init__(name, SourceKind.FILE if self._is_file else SourceKind.PIPE)
 
     def run(self, emit: Emit, stop: Event) -> None:
         frames: list[Frame] = []
@@ -50,11 +47,11 @@ class RecordingSource:
                 if is_mark:
                     continue
                 n_recordings += 1
-                streams = _Streams(frames, self.name, self.options.roles, self.recorded)
+                streams = _Streams(frames, self.name, self._options.roles, self._is_file)
                 for piece in self._compared(pieces, streams.comparison):
-                    for step in _steps(piece) if self.options.realtime else [piece]:
+                    for step in _steps(piece) if self._options.realtime else [piece]:
                         played_s += streams.take(step)
-                        if self.options.realtime:
+                        if self._options.realtime:
                             pacer.wait_until(played_s)
                         emit(drain(frames))
                         if stop.is_set():
@@ -68,26 +65,26 @@ class RecordingSource:
             emit(frames)
 
     def _read(self) -> Iterator[Piece]:
-        with open_bytes(self.path) as stream:
+        with open_bytes(self._path) as stream:
             if stream.peek(4) in CAPTURE_MAGIC:
                 raise SourceError("a capture cannot be piped: name the file instead")
-            yield from read_recording(stream, str(self.path or ""), self.options)
+            yield from read_recording(stream, str(self._path or ""), self._options)
 
     def _starts_recording(self, piece: Piece) -> bool:
-        return isinstance(piece, NextPart) and not self.recorded
+        return isinstance(piece, NextPart) and not self._is_file
 
     def _compared(self, pieces: Iterator[Piece], comparison: ChannelComparison) -> Iterator[Piece]:
         """The pieces, once it is known whether the channels of a stereo recording are copies."""
         held, held_s = [next(pieces)], 0.0
         if isinstance(held[0], Block) and held[0].n_channels == 2:
-            for piece in self._read() if self.recorded else itertools.chain(held[:], pieces):
-                if not (self.recorded or piece is held[0]):
+            for piece in self._read() if self._is_file else itertools.chain(held[:], pieces):
+                if not (self._is_file or piece is held[0]):
                     held.append(piece)
                 if isinstance(piece, Block):
                     comparison.add(piece)
                     held_s += piece.duration_s
                 has_waited = comparison.same_s >= PIPE_SAME_S or held_s >= PIPE_HELD_S
-                if comparison.differ or (has_waited and not self.recorded):
+                if comparison.differ or (has_waited and not self._is_file):
                     break
         return itertools.chain(held, pieces)
 

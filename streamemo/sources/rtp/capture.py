@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from threading import Event
@@ -20,26 +20,25 @@ from streamemo.sources.rtp.pcap import Records
 from streamemo.sources.rtp.receiver import Receiver
 from streamemo.sources.rtp.reorder import OPENING_PACKETS
 from streamemo.sources.rtp.signalling import Signalling
+from streamemo.sources.source import Source, SourceKind
 from streamemo.sources.tracks import LIVE_PATIENCE_S, drain
 
 FRAMES_AT_ONCE = 5000
 
 
-@dataclass(frozen=True)
-class CaptureSource:
-    path: Path
-    options: FeedOptions
-    name: str
-    live, recorded = False, True
+class CaptureSource(Source):
+    def __init__(self, path: Path, options: FeedOptions, name: str) -> None:
+        super().__init__(name, SourceKind.FILE)
+        self._path, self._options = path, options
 
     def run(self, emit: Emit, stop: Event) -> None:
-        unwrap, signalling = Unwrapper(), Signalling(self.options, cache(self._paths))
+        unwrap, signalling = Unwrapper(), Signalling(self._options, cache(self._paths))
         receiver = Receiver(
             self.name,
-            replace(self.options, access=Access()),
+            replace(self._options, access=Access()),
             signalling.describe,
             prefix=f"{self.name}:",
-            patience_s=LIVE_PATIENCE_S if self.options.realtime else None,
+            patience_s=LIVE_PATIENCE_S if self._options.realtime else None,
         )
         explained = False
 
@@ -51,7 +50,7 @@ class CaptureSource:
         def note(kind: NoticeKind, problem: str) -> None:
             receiver.frames.append(Note(NO_STREAM, kind, f"{self.name}: {problem}"))
 
-        with open_bytes(self.path) as stream:
+        with open_bytes(self._path) as stream:
             records = Records(stream)
             for _ in self._play(records, unwrap, signalling, receiver, stop):
                 flush()
@@ -83,7 +82,7 @@ class CaptureSource:
     def _paths(self) -> set[tuple[Address, Address]]:
         """The sender and destination of every flow. It takes a pass of its own."""
         unwrap, counts = Unwrapper(), Counter[tuple[Address, Address, int]]()
-        with open_bytes(self.path) as stream:
+        with open_bytes(self._path) as stream:
             for _, link_type, frame in Records(stream):
                 found = unwrap(link_type, frame)
                 if found and found[0] is None and (packet := parse_rtp(found[3])):
@@ -105,9 +104,9 @@ class CaptureSource:
                 first_s = now_s if first_s is None else first_s
                 ticked_s = now_s
                 receiver.tick(now_s)
-                if self.options.realtime or len(receiver.frames) >= FRAMES_AT_ONCE:
+                if self._options.realtime or len(receiver.frames) >= FRAMES_AT_ONCE:
                     yield
-                if self.options.realtime:
+                if self._options.realtime:
                     pacer.wait_until(now_s - first_s)
                 if stop.is_set():
                     return

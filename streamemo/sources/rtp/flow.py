@@ -7,7 +7,7 @@ from streamemo.audio.formats import FRAME_SIZES, Format
 from streamemo.events import EndReason, NoticeKind
 from streamemo.sources.frames import NO_STREAM, Frame, Note
 from streamemo.sources.options import UNKNOWN
-from streamemo.sources.rtp.flow_description import Media
+from streamemo.sources.rtp.flow_description import FlowDescription
 from streamemo.sources.rtp.l16_format import MEASURE_S, MOST_MEASURED, measure_l16
 from streamemo.sources.rtp.packet import Packet
 from streamemo.sources.rtp.payloads import COMFORT_NOISE, KEY_PRESS, STATIC_PAYLOADS, Payload
@@ -24,7 +24,7 @@ ENCRYPTED_SCORE, HIGHEST_SCORE = 6, 30  # it is clear again when the score is ba
 # sender's renumbering.
 SPARE_PACKETS = 10
 LONGEST_UNSEEN_LOSS_S = 5.0  # beyond the time that passed here, since packets may come in bursts
-_DOUBTED = {number: STATIC_PAYLOADS[number] for number in (10, 11)}
+_OFTEN_MISLABELLED = {number: STATIC_PAYLOADS[number] for number in (10, 11)}
 
 
 class Flow:
@@ -35,15 +35,15 @@ class Flow:
         out: list[Frame],
         name: str,
         source: str,
-        media: Media,
+        media: FlowDescription,
         patience_s: float | None,
         opening: Callable[[], "Flow | None"],
     ) -> None:
         self.reorderer = Reorderer(self._deliver)
         self.media = media
         self.tracks: Tracks | None = None
-        self.last_heard_s, self.n_packets = 0.0, 0  # kept by the receiver
-        self.stalled_s = 0.0  # the receiver's own, in which packets may have been dropped
+        self.last_packet_s, self.n_packets = 0.0, 0
+        self._stalled_s = 0.0  # the receiver's own, in which packets may have been dropped
         self._opening = opening
         self._held: list[tuple[Packet, int]] = []  # while their format is measured
         self._measured: Payload | None = None
@@ -55,30 +55,49 @@ class Flow:
         self._n_missing = 0
         self._n_undecoded: Counter[int] = Counter()
         self._overrun_score = 0
-        self._encrypted = self._said_encrypted = False
-        self._is_adrift = False  # after a codec that cannot be decoded
+        self._encrypted = self._noted_encrypted = False
+        self._needs_resync = False  # after a codec that cannot be decoded
+
+    def receive(self, packet: Packet) -> None:
+        self.last_packet_s = packet.arrived_s
+        self.n_packets += 1
+        self.reorderer.push(packet)
+
+    def discount_stall(self, stalled_s: float, now_s: float) -> None:
+        """The receiver was not listening for this long, which is no silence of the sender's."""
+        self.last_packet_s = min(self.last_packet_s + stalled_s, now_s)
+        self._stalled_s += stalled_s
+
+    def hand_over(self, now_s: float) -> Tracks | None:
+        """Give up its stream, for a flow that goes on with it from `now_s`."""
+        self.reorderer.flush()
+        tracks, self.tracks = self.tracks, None
+        gap_s = now_s - self._last_arrived_s - self._last_duration_s
+        if tracks and gap_s > 1e-3:
+            tracks.gap(gap_s)
+        return tracks
 
     def close(self, reason: EndReason, resumable_s: float) -> None:
         self.reorderer.flush()
-        self.settle()
+        self.release_held()
         if self.tracks:
             if 0 < self._n_missing <= SPARE_PACKETS:
                 self.tracks.gap(0.0, lost=True, n_packets=self._n_missing)
             self.tracks.close(reason, resumable_s, self._last_arrived_s + self._last_duration_s)
             self.tracks = None
 
-    def settle(self) -> None:
+    def release_held(self) -> None:
         """Decide the format of any packets that are held, and pass them on."""
         if held := self._held:
             number, self._held = held[0][0].payload_type, []
             alike = [packet for packet, _ in held if packet.payload_type == number]
-            self._measured = measure_l16(alike, _DOUBTED[number])
+            self._measured = measure_l16(alike, _OFTEN_MISLABELLED[number])
             for packet, n_missing in held:
                 self._deliver(packet, n_missing)
 
     def _deliver(self, packet: Packet, n_missing: int) -> None:
         payload = self.media.payloads.get(packet.payload_type)
-        if self._held or (payload and payload is _DOUBTED.get(packet.payload_type)):
+        if self._held or (payload and payload is _OFTEN_MISLABELLED.get(packet.payload_type)):
             if self._measured is None:
                 self._hold(packet, n_missing)
                 return
@@ -89,13 +108,13 @@ class Flow:
             return
         if payload is not self._payload or self.tracks is None:
             self.tracks = self._switch(packet, payload, payload.format)
-        if self._is_adrift:
-            self._next_timestamp, self._is_adrift = packet.timestamp, False
+        if self._needs_resync:
+            self._next_timestamp, self._needs_resync = packet.timestamp, False
         overran = False
         if packet.timestamp != self._next_timestamp or self._n_missing:
             step = distance(packet.timestamp, self._last_timestamp, 32)
             overran = 0 < step < self._last_ticks - ROUNDING_TICKS
-            self._bridge(packet, self.tracks, payload.clock_hz)
+            self._fill_gap(packet, self.tracks, payload.clock_hz)
 
         data, audio_format = packet.payload, payload.format
         n_samples = audio_format.n_samples(data) // payload.n_channels
@@ -104,28 +123,28 @@ class Flow:
             data = data[:-extra]
             overran |= (audio_format.codec, extra) != ("g729", 2)  # that is its silence frame
         if overran or self._overrun_score or self.media.encrypted:
-            self._judge_encryption(overran)
+            self._check_encryption(overran)
         if n_samples and not self._encrypted:
             self.tracks.audio(data)
             self._last_duration_s = n_samples / audio_format.sample_rate
         self._last_timestamp = packet.timestamp
         self._last_ticks = n_samples * payload.clock_hz // audio_format.sample_rate
-        n_heard = 0 if self._encrypted else self._last_ticks  # the rest becomes a gap
-        self._next_timestamp = packet.timestamp + n_heard & 0xFFFFFFFF
+        n_decoded = 0 if self._encrypted else self._last_ticks  # the rest becomes a gap
+        self._next_timestamp = packet.timestamp + n_decoded & 0xFFFFFFFF
         self._last_arrived_s = packet.arrived_s
 
     def _hold(self, packet: Packet, n_missing: int) -> None:
         self._held.append((packet, n_missing))
         held_s = packet.arrived_s - self._held[0][0].arrived_s
         if held_s >= MEASURE_S or len(self._held) >= MOST_MEASURED:
-            self.settle()
+            self.release_held()
 
     def _switch(self, packet: Packet, payload: Payload, audio_format: Format) -> Tracks:
         previous, self._payload = self._payload, payload
         if previous is None or previous.clock_hz != payload.clock_hz:
             self._next_timestamp, self._last_ticks = packet.timestamp, 0
         if previous is None and (earlier := self._opening()):
-            self._take_over(earlier, packet.arrived_s)
+            self.tracks = earlier.hand_over(packet.arrived_s)
         if self.tracks and len(self.tracks.streams) == payload.n_channels:
             self.tracks.reformat(audio_format)
             return self.tracks
@@ -146,20 +165,13 @@ class Flow:
             clock_s=packet.arrived_s,
         )
 
-    def _take_over(self, earlier: "Flow", now_s: float) -> None:
-        earlier.reorderer.flush()
-        self.tracks, earlier.tracks = earlier.tracks, None
-        gap_s = now_s - earlier._last_arrived_s - earlier._last_duration_s
-        if self.tracks and gap_s > 1e-3:
-            self.tracks.gap(gap_s)
-
-    def _bridge(self, packet: Packet, tracks: Tracks, clock_hz: int) -> None:
+    def _fill_gap(self, packet: Packet, tracks: Tracks, clock_hz: int) -> None:
         """Account for the time between the last audio and this packet."""
         n_ticks = distance(packet.timestamp, self._next_timestamp, 32)
         gap_s, waited_s = n_ticks / clock_hz, packet.arrived_s - self._last_arrived_s
         n_missing, self._n_missing = self._n_missing, 0
         longest_s = LONGEST_JUMP_S if n_missing <= SPARE_PACKETS else LONGEST_UNSEEN_LOSS_S
-        if gap_s > waited_s + self.stalled_s + longest_s or gap_s < -max(
+        if gap_s > waited_s + self._stalled_s + longest_s or gap_s < -max(
             self._last_duration_s, 0.2
         ):
             gap_s = max(waited_s - self._last_duration_s, 0.0)
@@ -179,7 +191,7 @@ class Flow:
         name = payload.name if payload else None
         if name == COMFORT_NOISE:
             if self.tracks and self._payload:
-                self._bridge(packet, self.tracks, self._payload.clock_hz)
+                self._fill_gap(packet, self.tracks, self._payload.clock_hz)
             return
         if name == KEY_PRESS or (payload is None and len(packet.payload) in (0, 4)):
             return
@@ -196,14 +208,14 @@ class Flow:
         if self.tracks and self._n_undecoded[number] >= OPENING_PACKETS:
             # Its timestamps' clock is unknown too, so its time is taken from its arrival.
             self.tracks.unread(max(packet.arrived_s - self._last_arrived_s, 0.0))
-            self._last_arrived_s, self._n_missing, self._is_adrift = packet.arrived_s, 0, True
+            self._last_arrived_s, self._n_missing, self._needs_resync = packet.arrived_s, 0, True
 
-    def _judge_encryption(self, overran: bool) -> None:
+    def _check_encryption(self, overran: bool) -> None:
         score = min(self._overrun_score + (2 if overran else -1), HIGHEST_SCORE)
         self._overrun_score = HIGHEST_SCORE if self.media.encrypted else score
         self._encrypted = self._overrun_score >= (1 if self._encrypted else ENCRYPTED_SCORE)
-        if self._encrypted and not self._said_encrypted:
-            self._said_encrypted = True
+        if self._encrypted and not self._noted_encrypted:
+            self._noted_encrypted = True
             self._note(
                 NoticeKind.ENCRYPTED,
                 "the audio is encrypted (SRTP), or its payload type is mapped to the wrong codec; "

@@ -20,7 +20,7 @@ class Dialog:
 
 
 @dataclass(frozen=True)
-class Media:
+class FlowDescription:
     payloads: Mapping[int, Payload] = field(default_factory=dict)
     call: str | None = None
     roles: tuple[str, ...] = ()

@@ -9,7 +9,7 @@ from streamemo.sources.frames import NO_STREAM, Frame, Note
 from streamemo.sources.options import AGENT, UNKNOWN, UNNAMED, FeedOptions
 from streamemo.sources.rtp.datagrams import Address
 from streamemo.sources.rtp.flow import Flow
-from streamemo.sources.rtp.flow_description import Media
+from streamemo.sources.rtp.flow_description import FlowDescription
 from streamemo.sources.rtp.packet import is_side_traffic, parse_goodbyes, parse_rtp
 from streamemo.sources.tracks import ROLES_UNKNOWN
 
@@ -31,7 +31,7 @@ class Receiver:
         self,
         source: str,
         options: FeedOptions,
-        describe: Callable[[Address, Address], Media],
+        describe: Callable[[Address, Address], FlowDescription],
         *,
         prefix: str = "",
         patience_s: float | None = None,
@@ -63,9 +63,7 @@ class Receiver:
             return
         key = sender, destination, packet.ssrc
         if flow := self._flows.get(key) or self._wake(key, now_s) or self._admit(key):
-            flow.last_heard_s = now_s
-            flow.n_packets += 1
-            flow.reorderer.push(packet)
+            flow.receive(packet)
             if flow.reorderer.waiting:
                 self._waiting[flow] = None
 
@@ -80,16 +78,14 @@ class Receiver:
                 self._recall_held()
             self._close(EndReason.IDLE, lambda _, flow: self._is_idle(flow, now_s))
             for key, flow in list(self._flows.items()):
-                if flow.media.is_up and now_s - flow.last_heard_s > STRAY_S:
+                if flow.media.is_up and now_s - flow.last_packet_s > STRAY_S:
                     self._held[key] = self._flows.pop(key)
         if now_s - self._junk_since_s > JUNK_S:
             self._junk, self._junk_since_s = Counter(), now_s
 
-    def excuse(self, stalled_s: float, now_s: float) -> None:
-        """The owner was not listening for this long, which is no silence of the senders'."""
+    def discount_stall(self, stalled_s: float, now_s: float) -> None:
         for flow in self._flows.values():
-            flow.last_heard_s = min(flow.last_heard_s + stalled_s, now_s)
-            flow.stalled_s += stalled_s
+            flow.discount_stall(stalled_s, now_s)
 
     def redescribe(self, ports: set[int], now_s: float) -> None:
         """Take up new signalling for the flows that are already running."""
@@ -123,7 +119,7 @@ class Receiver:
     def _redescribe(self, key: _Key, now_s: float) -> None:
         if flow := self._flows.get(key):
             old, new = flow.media, self._describe(*key[:2])
-            has_stopped = old.has_ended or now_s - flow.last_heard_s > STRAY_S
+            has_stopped = old.has_ended or now_s - flow.last_packet_s > STRAY_S
             if old.dialog and old.dialog is not new.dialog and has_stopped:
                 if new.dialog:  # another call has its port
                     self._end(key, EndReason.HANGUP)
@@ -163,7 +159,7 @@ class Receiver:
         self._flows[key] = flow
         return flow
 
-    def _note_two_sides(self, key: _Key, media: Media) -> None:
+    def _note_two_sides(self, key: _Key, media: FlowDescription) -> None:
         """With a call id, the runner sees this for itself."""
         has_role = len(media.roles) == 1 and media.roles != (UNKNOWN,)
         is_second = (key[1], key[0]) in self._latest and key[:2] not in self._latest
@@ -172,9 +168,9 @@ class Receiver:
             self._note(NoticeKind.ROLES_UNKNOWN, f"{self._source}: between {ends}, {ROLES_UNKNOWN}")
 
     def _is_idle(self, flow: Flow, now_s: float) -> bool:
-        quiet_s = now_s - flow.last_heard_s
+        quiet_s = now_s - flow.last_packet_s
         if quiet_s > SWEEP_S:
-            flow.settle()
+            flow.release_held()
         if not flow.tracks:
             return quiet_s > STRAY_S
         return quiet_s > (LONGEST_HOLD_S if flow.media.is_up else self._options.idle_s)
@@ -218,7 +214,7 @@ class Receiver:
         self.frames.append(Note(NO_STREAM, kind, message))
 
 
-def _leg(key: _Key, media: Media) -> Hashable:
+def _leg(key: _Key, media: FlowDescription) -> Hashable:
     """One side of a call or, with no call, the path that the flow takes."""
     if media.call is None:
         return key[:2]

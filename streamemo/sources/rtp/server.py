@@ -14,9 +14,10 @@ from streamemo.sources.frames import NO_STREAM, Emit, Note
 from streamemo.sources.options import FeedOptions
 from streamemo.sources.pacing import StallWatch
 from streamemo.sources.rtp.datagrams import Address
-from streamemo.sources.rtp.flow_description import Media
+from streamemo.sources.rtp.flow_description import FlowDescription
 from streamemo.sources.rtp.payloads import STATIC_PAYLOADS
 from streamemo.sources.rtp.receiver import Receiver
+from streamemo.sources.source import Source, SourceKind
 from streamemo.sources.tracks import LIVE_PATIENCE_S, drain
 
 BUFFER_BYTES = 32 << 20  # Linux caps this at net.core.rmem_max
@@ -27,9 +28,7 @@ DROP_CHECK_S = 2.0
 _SO_MEMINFO, _DROPS_OFFSET = 55, 32  # Linux's counters for one socket
 
 
-class RtpSource:
-    live, recorded = True, False
-
+class RtpSource(Source):
     def __init__(self, endpoint: Endpoint, options: FeedOptions) -> None:
         options.access.require_guard(endpoint.host, takes_secret=False)
         self._sockets = [endpoint.bind(port, socket.SOCK_DGRAM) for port in endpoint.ports]
@@ -39,14 +38,16 @@ class RtpSource:
                 with contextlib.suppress(OSError):  # macOS refuses a size that Linux would cap
                     bound.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, size)
             self._selector.register(bound, selectors.EVENT_READ, (bound, bound.getsockname()))
-        self.name = f"rtp://{host_port(*self._sockets[0].getsockname()[:2])}"
+        name = f"rtp://{host_port(*self._sockets[0].getsockname()[:2])}"
         if len(endpoint.ports) > 1:
-            self.name += f"-{endpoint.ports[-1]}"
-        media = Media({**STATIC_PAYLOADS, **options.payloads}, options.call, options.roles)
+            name += f"-{endpoint.ports[-1]}"
+        super().__init__(name, SourceKind.SERVER)
+        media = FlowDescription(
+            {**STATIC_PAYLOADS, **options.payloads}, options.call, options.roles
+        )
         self._receiver = Receiver(
             self.name, options, lambda *_: media, patience_s=LIVE_PATIENCE_S, expects_rtp=True
         )
-        self.kernel_drops = 0
 
     def run(self, emit: Emit, stop: Event) -> None:
         checked_s, watch = time.monotonic(), StallWatch()
@@ -56,7 +57,7 @@ class RtpSource:
             ready = self._selector.select(TICK_S)
             now_s = time.monotonic()
             if stalled_s := watch.stalled_s(now_s):
-                self._receiver.excuse(stalled_s, now_s)
+                self._receiver.discount_stall(stalled_s, now_s)
             most = MOST_AT_ONCE * (10 if stopping else 1)
             emptied = [self._read(key.data[0], key.data[1], now_s, most) for key, _ in ready]
             self._receiver.tick(now_s)
@@ -85,13 +86,13 @@ class RtpSource:
 
     def _count_drops(self) -> None:
         total = sum(map(_dropped, self._sockets))
-        if total > self.kernel_drops:
+        if total > self.n_kernel_drops:
             message = (
                 f"the kernel has dropped {total:,} packets for {self.name}: raise "
                 "net.core.rmem_max, or send fewer calls to this machine"
             )
             self._receiver.frames.append(Note(NO_STREAM, NoticeKind.AUDIO_DROPPED, message))
-        self.kernel_drops = total
+        self.n_kernel_drops = total
 
 
 def _dropped(bound: socket.socket) -> int:

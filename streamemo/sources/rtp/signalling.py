@@ -8,7 +8,7 @@ from functools import cache
 
 from streamemo.sources.options import MIXED, UNKNOWN, FeedOptions, role_of_side
 from streamemo.sources.rtp.datagrams import Address
-from streamemo.sources.rtp.flow_description import Dialog, Media
+from streamemo.sources.rtp.flow_description import Dialog, FlowDescription
 from streamemo.sources.rtp.payloads import STATIC_PAYLOADS
 from streamemo.sources.rtp.sip import (
     AudioLine,
@@ -65,14 +65,14 @@ class Signalling:
         texts = (message.decode(errors="replace") for message in messages)
         return {port for text in texts for port in self._learn(text, sender[0], now_s)}
 
-    def describe(self, sender: Address, destination: Address) -> Media:
+    def describe(self, sender: Address, destination: Address) -> FlowDescription:
         sent, received = self._find(sender, destination)
         known = received or sent
         payloads = STATIC_PAYLOADS.copy()
         for description in filter(None, (sent, received)):
             payloads |= description.line.payloads
         side = _side(sent, received)
-        return Media(
+        return FlowDescription(
             payloads | dict(self._options.payloads),
             known.call if known else None,
             self._roles(side, known.dialog if known else None, sender, destination),

@@ -8,13 +8,14 @@ import traceback
 from threading import Event
 from typing import cast
 
-from streamemo.errors import SourceError
+from streamemo.errors import SourceError, describe_failure
 from streamemo.events import EndReason, NoticeKind
 from streamemo.sources.access import Access
 from streamemo.sources.endpoint import Endpoint, has_spare_files, host_port
 from streamemo.sources.frames import NO_STREAM, Emit, Frame, Note
 from streamemo.sources.options import FeedOptions
 from streamemo.sources.pacing import StallWatch
+from streamemo.sources.source import Source, SourceKind
 from streamemo.sources.tcp.session import Call, Session
 from streamemo.sources.tracks import drain
 
@@ -28,9 +29,7 @@ MOST_ACCEPTED = 200  # at once, before the calls that are running get their turn
 AT_FILE_LIMIT = "is at the open-file limit, so new calls wait unheard: raise it (ulimit -n)"
 
 
-class TcpSource:
-    live, recorded = True, False
-
+class TcpSource(Source):
     def __init__(
         self, scheme: str, endpoint: Endpoint, options: FeedOptions, session: type[Session]
     ) -> None:
@@ -39,11 +38,11 @@ class TcpSource:
         options.access.require_guard(endpoint.host, takes_secret=scheme.startswith("ws"))
         self._tls = _tls_context(options.access) if scheme == "wss" else None
         self._socket = endpoint.bind(endpoint.ports[0], socket.SOCK_STREAM)
-        self.name = f"{scheme}://{host_port(*self._socket.getsockname()[:2])}"
+        address = host_port(*self._socket.getsockname()[:2])
+        super().__init__(f"{scheme}://{address}", SourceKind.SERVER)
         self.options, self.session = options, session
         self.frames: list[Frame] = []
         self.connections: set[_Connection] = set()
-        self.is_full = False
         self._greeting: set[asyncio.Task[None]] = set()
 
     def run(self, emit: Emit, stop: Event) -> None:
@@ -57,7 +56,7 @@ class TcpSource:
             now_s = time.monotonic()
             if stalled_s := watch.stalled_s(now_s):
                 for connection in self.connections:
-                    connection.excuse(stalled_s, now_s)
+                    connection.discount_stall(stalled_s, now_s)
             if now_s - swept_s > SWEEP_S:
                 swept_s = now_s
                 for connection in list(self.connections):
@@ -112,7 +111,7 @@ class TcpSource:
 class _Connection(asyncio.Protocol):
     def __init__(self, server: TcpSource) -> None:
         self._server = server
-        self._opened_s = self._heard_s = time.monotonic()
+        self._opened_s = self._received_s = time.monotonic()
         self._has_failed = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -131,15 +130,16 @@ class _Connection(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         if self._call.finished:
             return
-        self._heard_s = time.monotonic()
+        self._received_s = time.monotonic()
         if self._has_failed:
             return
         try:
             reply = self._session.receive(data)
         except Exception as error:  # asyncio would close the connection, which may hang up a call
             self._has_failed = True
-            message = f"the stream failed ({type(error).__name__}: {error})"
-            self._call.note(NoticeKind.STREAM_ERROR, message, traceback.format_exc())
+            self._call.note(
+                NoticeKind.STREAM_ERROR, describe_failure(error), traceback.format_exc()
+            )
             self._call.close(EndReason.ERROR)
             return
         # A peer that sends pings and never reads the answers must not fill our memory.
@@ -155,17 +155,17 @@ class _Connection(asyncio.Protocol):
         self._server.connections.discard(self)
         self._call.finish(EndReason.CONNECTION_LOST if exc else EndReason.HANGUP, resumable=True)
 
-    def excuse(self, stalled_s: float, now_s: float) -> None:
+    def discount_stall(self, stalled_s: float, now_s: float) -> None:
         """The server was not listening for this long, which is no silence of the sender's."""
         self._opened_s += stalled_s
-        self._heard_s += min(stalled_s, max(now_s - self._heard_s, 0))
+        self._received_s += min(stalled_s, max(now_s - self._received_s, 0))
 
     def check_idle(self, now_s: float) -> None:
         idle_s = self._server.options.idle_s
         if not self._call.admitted and now_s - self._opened_s > min(GREETING_S, idle_s):
             self._refuse("closed, because it did not start a call")
-        elif now_s - self._heard_s > idle_s:
-            self._heard_s = float("inf")
+        elif now_s - self._received_s > idle_s:
+            self._received_s = float("inf")
             self._call.note(NoticeKind.IDLE, f"nothing for {idle_s:g} s; the connection stays open")
             self._call.close(EndReason.IDLE, resumable=True)
 

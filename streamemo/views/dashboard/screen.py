@@ -25,12 +25,12 @@ class Dashboard:
     def __init__(
         self,
         caption: str,
-        meters: Mapping[str, Level] | None = None,
+        meters: Callable[[], Mapping[str, Level]] = dict,
         reset_baseline: Callable[[str], None] | None = None,
     ) -> None:
         self.caption = caption
         self.floor = Floor()
-        self._meters = {} if meters is None else meters
+        self._meters = meters
         self._reset_baseline = reset_baseline
         self._lock = threading.Lock()
         self._rows: list[Row] = []
@@ -46,7 +46,7 @@ class Dashboard:
     def render(self, width: int, height: int, *, final: bool = False) -> Text:
         """The final picture has no keys and no empty lines."""
         keys = "↑↓ select  " + "b reset baseline  " * bool(self._reset_baseline) + "q quit"
-        now, meters = datetime.now(UTC), dict(self._meters)
+        now, meters = datetime.now(UTC), self._meters()
         with self._lock:
             self.floor.expire(now, meters)
             self._rows = rank(self.floor, meters, now)

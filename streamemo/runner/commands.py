@@ -1,0 +1,88 @@
+"""What passes between the runner and a worker. The runner decides, and the worker obeys."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+import msgspec
+
+from streamemo.audio.formats import Format
+from streamemo.events import Event
+from streamemo.model.model import Model
+from streamemo.monitor.alerts import AlertRule
+from streamemo.sources.frames import Audio, Close, Gap, Note, Reformat, StreamMessage, Unread
+from streamemo.status import Meter
+
+
+@dataclass(frozen=True)
+class AnalysisSettings:
+    """What every stream of a run is analysed with."""
+
+    model: Model
+    model_name: str
+    alert: AlertRule | None = None
+    analyse_agents: bool = False
+
+    def __post_init__(self) -> None:
+        if self.alert:
+            self.alert.require(self.model.emotions)
+
+
+class Treatment(Enum):
+    """What is done with a stream's audio."""
+
+    ANALYSE = auto()
+    SKIP = auto()  # its time counts as unanalysed
+    IGNORE = auto()  # it is left out on purpose, so its time is not missed
+
+
+class Predecessor(msgspec.Struct, array_like=True):
+    """The stream in which a caller was last heard, `pause_s` ago."""
+
+    stream: int
+    pause_s: float
+    is_certain: bool  # to be the same caller
+
+
+class Start(StreamMessage):
+    name: str
+    source: str
+    format: Format
+    treatment: Treatment = Treatment.ANALYSE
+    note: str | None = None  # why it is not analysed, if that is for good
+    is_caller: bool = False
+    patience_s: float | None = None
+    predecessor: Predecessor | None = None
+    restart_at: Meter | None = None  # how far it had come in a worker that died
+
+
+class Treat(StreamMessage):
+    treatment: Treatment
+
+
+class Shed(StreamMessage):
+    """While a stream is shed, its audio is skipped whatever its treatment."""
+
+    is_shed: bool
+
+
+class ResetBaseline(StreamMessage):
+    pass
+
+
+class Forget(StreamMessage):
+    """A stream that was closed for now will not be resumed."""
+
+
+Command = (
+    Start | Treat | Shed | ResetBaseline | Forget | Audio | Reformat | Gap | Unread | Close | Note
+)
+
+
+class Batch(msgspec.Struct, array_like=True):
+    commands: list[Command]
+    now_s: float  # everything that had arrived by this time is in `commands`
+
+
+class Results(msgspec.Struct, array_like=True):
+    events: list[tuple[int, Event]]  # each with its stream's number
+    meters: dict[int, Meter]  # of every stream that the worker still has

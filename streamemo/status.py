@@ -1,0 +1,27 @@
+"""What a running monitor can show besides its events."""
+
+from dataclasses import dataclass
+
+import msgspec
+
+
+class Meter(msgspec.Struct, array_like=True, gc=False):
+    """Where one stream has got to, and how it sounds just now."""
+
+    position_s: float
+    level_db: float
+    speaking: bool
+    unanalysed_s: float = 0.0
+
+
+@dataclass(frozen=True)
+class Status:
+    """Of the whole process."""
+
+    n_streams: int
+    n_shed: int
+    n_waiting: int
+    n_lost_packets: int
+    n_kernel_drops: int
+    lag_s: float
+    problem: str | None  # why it is not healthy
