@@ -221,7 +221,7 @@ def listen(
 
         runner.sinks.append(WebhookSink(webhook, runner.notify, runner.is_stopping))
     if metrics:
-        from streamemo.runner.metrics import MetricsSink
+        from streamemo.sinks.metrics import MetricsSink
 
         runner.sinks.append(MetricsSink(metrics, runner.status))
     default_log = DEFAULT_LOG if sys.stdout.isatty() else outputs.STANDARD_OUTPUT

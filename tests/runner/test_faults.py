@@ -8,8 +8,8 @@ import psutil
 import pytest
 
 from streamemo.runner.commands import AnalysisSettings
-from streamemo.runner.metrics import MetricsSink
 from streamemo.runner.runner import Runner
+from streamemo.sinks.metrics import MetricsSink
 from streamemo.sinks.stderr import StderrSink
 from streamemo.sources.opening import open_source
 from streamemo.sources.options import FeedOptions
