@@ -1,4 +1,4 @@
-"""The cache folder, and writing a file without ever leaving half of one."""
+"""The cache folder, writing a file without leaving half of one, and noticing a rotated log."""
 
 import os
 import uuid
@@ -45,3 +45,11 @@ def check_writable(path: Path, not_over: Iterable[Path] = ()) -> None:
         raise StreamemoError(f"cannot write {path}: it is not a regular file")
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise StreamemoError(f"cannot write {path}: {folder} is not a writable folder")
+
+
+def was_replaced(path: Path, descriptor: int) -> bool:
+    """Whether `path` has been rotated away since it was opened."""
+    try:
+        return not os.path.samestat(path.stat(), os.fstat(descriptor))
+    except FileNotFoundError:
+        return True

@@ -1,4 +1,4 @@
-"""What of a stream went unheard, by its events. Every view shows it, so that none looks calm."""
+"""What of a stream was not analysed. Every view shows it, so that none looks calm."""
 
 from dataclasses import dataclass, field
 
@@ -7,8 +7,9 @@ from streamemo.text import clock
 
 UNANALYSED = "not analysed"  # stands where an emotion would, in a timeline
 NOTABLE_S = 0.5
+Span = tuple[float, float, str]  # a start, an end, and an emotion or UNANALYSED
 # Kinds of notice, and how a view puts them. After the first kinds nothing is analysed for a while.
-_BLINDING = {
+_STOPS = {
     NoticeKind.AUDIO_DROPPED: "audio dropped",
     NoticeKind.STREAM_LIMIT: "over --max-streams",
     NoticeKind.ENCRYPTED: "encrypted",
@@ -22,14 +23,14 @@ _DOUBTS = {
     NoticeKind.NO_AUDIO: "silent throughout",
 }
 _FAULTS = {NoticeKind.TRUNCATED: "cut off or damaged", NoticeKind.STREAM_ERROR: "analysis failed"}
-WARNINGS = _BLINDING | _DOUBTS | _FAULTS
+WARNINGS = _STOPS | _DOUBTS | _FAULTS
 
 
 @dataclass(slots=True)
 class Coverage:
     warning: str = ""  # why there are no emotions just now, or why its record is incomplete
-    blind_since_s: float | None = None
-    _spans: list[tuple[float, float, str]] = field(default_factory=list)
+    stopped_at_s: float | None = None
+    _spans: list[Span] = field(default_factory=list)
     _total_s: float | None = None
     _doubted_s: float = 0.0
 
@@ -45,17 +46,17 @@ class Coverage:
             elif event.kind in WARNINGS and self.warning not in _FAULTS.values():
                 self.warning = WARNINGS[event.kind]
                 self._doubted_s = 0.0 if event.kind in _DOUBTS else at_s
-                if event.kind in _BLINDING and self.blind_since_s is None:
-                    self.blind_since_s = at_s
+                if event.kind in _STOPS and self.stopped_at_s is None:
+                    self.stopped_at_s = at_s
         elif isinstance(event, StreamEnd):
             self._total_s = event.unanalysed_time
             if event.reason == EndReason.ERROR:
                 self.warning = self.warning or _FAULTS[NoticeKind.STREAM_ERROR]
 
-    def spans(self, position_s: float) -> list[tuple[float, float, str]]:
+    def spans(self, position_s: float) -> list[Span]:
         """For a timeline that has come this far."""
-        since_s = self.blind_since_s
-        return self._spans + ([] if since_s is None else [(since_s, position_s, UNANALYSED)])
+        stopped_s = self.stopped_at_s
+        return self._spans + ([] if stopped_s is None else [(stopped_s, position_s, UNANALYSED)])
 
     def unanalysed_s(self, position_s: float) -> float:
         if self._total_s is not None:
@@ -63,7 +64,7 @@ class Coverage:
         return sum(max(end_s - start_s, 0.0) for start_s, end_s, _ in self.spans(position_s))
 
     def _resume(self, at_s: float) -> None:
-        self._spans, self.blind_since_s = self.spans(at_s), None
+        self._spans, self.stopped_at_s = self.spans(at_s), None
         if self.warning not in _FAULTS.values():
             self.warning = ""
 

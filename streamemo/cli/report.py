@@ -32,14 +32,15 @@ def report(
 
     check_writable(output, not_over=[Path(log)])
     try:
-        calls = Report(_parse_day(day) if day else None)
+        page = Report(_parse_day(day) if day else None)
     except (ValueError, OverflowError):
         raise StreamemoError(f"--day takes today, yesterday or YYYY-MM-DD, not {day!r}") from None
     gc.disable()  # nearly all that it makes is kept, so collecting would only cost time
     skipped = itertools.count()
     for batch in read_events(log, follow=False, warn=print_message, skipped=skipped.__next__):
-        calls.add(event for _, event in batch)
-    write_whole(output, calls.to_html(n_skipped_lines=next(skipped)))
+        for _, event in batch:
+            page.table.add(event)
+    write_whole(output, page.to_html(n_skipped_lines=next(skipped)))
     print_message(f"wrote {output}")
 
 

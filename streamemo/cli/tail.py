@@ -14,7 +14,7 @@ from streamemo.events import Alert, Event, Notice, NoticeKind
 from streamemo.labels import canonical_label
 from streamemo.readers.events import read_events
 from streamemo.text import without_credentials
-from streamemo.views.event_text import describe, time_of_day, who
+from streamemo.views.event_text import describe, stream_label, time_of_day
 
 Batch = list[tuple[bytes, Event]]
 
@@ -93,7 +93,9 @@ def _print(batch: Batch) -> None:
         from rich.console import Console
         from rich.text import Text
 
-        lines = [Text.assemble(f"{time_of_day(e)}  {who(e)}  ", describe(e)) for _, e in batch]
+        lines = [
+            Text.assemble(f"{time_of_day(e)}  {stream_label(e)}  ", describe(e)) for _, e in batch
+        ]
         Console().print(Text("\n").join(lines), soft_wrap=True)
     sys.stdout.flush()
 

@@ -1,20 +1,13 @@
-"""Read events back from a log or a NATS server."""
+"""Parse the lines of a log or a NATS stream as events, and tell of those that are not."""
 
-import codecs
-import os
-import sys
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from streamemo.errors import SinkError
 from streamemo.events import Event, NewerEvent, parse_event
-from streamemo.sinks.log import was_replaced
-from streamemo.text import without_credentials
+from streamemo.readers import log
+from streamemo.text import is_url, without_credentials
 
-READ_BYTES = 1 << 18
-LONGEST_LINE_BYTES = 1 << 20
-POLL_S = 0.1
 MOST_WARNINGS = 5
 
 
@@ -30,12 +23,12 @@ def read_events(
     `skipped` is called for every line that is not an event, and `warn` for the first few.
     """
     name = without_credentials(where)
-    if "://" in where:
-        from streamemo.readers.nats import read_lines
+    if is_url(where):
+        from streamemo.readers import nats
 
-        batches = read_lines(where, follow, warn)
+        batches = nats.read_lines(where, follow, warn)
     else:
-        batches = _read_file(Path(where), follow)
+        batches = log.read_lines(Path(where), follow)
     n_lines = n_events = 0
     problems: list[str] = []  # held back until an event shows that this is a log at all
     for lines in batches:
@@ -63,38 +56,3 @@ def read_events(
             raise SinkError(f"{name} is not an event log: none of its lines is a UTF-8 JSON event")
         if batch or not lines:
             yield batch
-
-
-def _read_file(path: Path, follow: bool) -> Iterator[list[bytes]]:
-    """Follows the name, so it survives rotation by renaming and by truncation."""
-    is_stdin = str(path) == "-"
-    while True:
-        try:
-            file = open(sys.stdin.fileno() if is_stdin else path, "rb", 0)  # noqa: SIM115
-        except OSError as error:
-            name = without_credentials(str(path))  # it may be a mistyped URL
-            raise SinkError(f"cannot read the log {name}: {error.strerror}") from error
-        with file:
-            rest, replaced = b"", False
-            while True:
-                if data := file.read(READ_BYTES):
-                    *lines, rest = (rest + data).removeprefix(codecs.BOM_UTF8).split(b"\n")
-                    rest = rest[:LONGEST_LINE_BYTES]
-                    if lines:
-                        yield lines
-                    continue
-                ended = not follow or not file.seekable()
-                if ended or replaced:
-                    break
-                yield []
-                time.sleep(POLL_S)
-                if os.fstat(file.fileno()).st_size < file.tell():
-                    rest = b""
-                    file.seek(0)
-                # The old file is read to its end once more before the new one is opened.
-                replaced = not is_stdin and path.exists() and was_replaced(path, file.fileno())
-        if rest:
-            yield [rest]
-        if ended:
-            yield []
-            return

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from streamemo.errors import SinkError
 from streamemo.events import Event
+from streamemo.files import was_replaced
 from streamemo.sinks.outbox import Outbox
 
 MOST_WAITING = 50_000  # events; past this, analysis waits for the log
@@ -76,14 +77,6 @@ class LogSink:
                 )
             )
             self._fail(self.error)
-
-
-def was_replaced(path: Path, descriptor: int) -> bool:
-    """Whether `path` has been rotated away since it was opened."""
-    try:
-        return not os.path.samestat(path.stat(), os.fstat(descriptor))
-    except FileNotFoundError:
-        return True
 
 
 def _append(file: io.FileIO, path: Path, data: bytes) -> None:

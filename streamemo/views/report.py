@@ -1,17 +1,17 @@
 """A page for the day: calls ranked by trouble, each with its emotion timeline."""
 
 import heapq
-from collections import Counter
 from collections.abc import Iterable
 from datetime import date, datetime, time
 from itertools import groupby
 
-from streamemo.calls.call_record import CallRecord, StreamRecord, group_calls
+from streamemo.calls.call_record import CallRecord, Part
+from streamemo.calls.call_table import CallTable
 from streamemo.calls.coverage import NOTABLE_S, UNANALYSED, describe_unanalysed
-from streamemo.events import EndReason, Event, Notice, StreamStart
+from streamemo.events import EndReason, Event
 from streamemo.text import clock, count
-from streamemo.views.event_text import look, timeline
 from streamemo.views.html_page import page, safe, table, tiles
+from streamemo.views.timeline import style_of, timeline
 
 MOST_CALLS = 300
 MOST_SIDES_SHOWN, MOST_ALERTS_SHOWN = 8, 3
@@ -24,22 +24,10 @@ class Report:
     def __init__(self, day: date | None = None) -> None:
         self._day = day
         self._span = day and [datetime.combine(day, t).astimezone() for t in (time.min, time.max)]
-        self._streams: list[StreamRecord] = []
-        self._latest: dict[tuple[str | None, str | None], StreamRecord | None] = {}  # by name
-        self._notices: Counter[str] = Counter()
-
-    def add(self, events: Iterable[Event]) -> None:
-        for event in events:
-            key = event.node, event.stream
-            if isinstance(event, Notice):
-                self._notices[event.kind] += self._is_wanted(event)
-            elif isinstance(event, StreamStart) or key not in self._latest:
-                self._latest[key] = self._begin(event)
-            if stream := self._latest.get(key):
-                stream.add(event)
+        self.table = CallTable(self._is_wanted)
 
     def to_html(self, n_skipped_lines: int = 0) -> bytes:
-        calls = group_calls(self._streams)
+        calls = self.table.calls()
         worst = heapq.nlargest(MOST_CALLS, calls, key=_trouble)
         times = [call.streams[0].first.time for call in calls if call.streams[0].first.time]
         period = (
@@ -47,10 +35,10 @@ class Report:
             if times
             else ""
         )
-        emotions = {e for call in worst for stream in call.streams for e in set(stream.emotions)}
+        emotions = {e for call in worst for stream in call.streams for e in stream.emotions}
         n_incomplete = sum(call.is_incomplete for call in calls)
         key = (
-            f'<span class="key" style="background:{look(e)[2]}"></span>{safe(e)}'
+            f'<span class="key" style="background:{style_of(e).web}"></span>{safe(e)}'
             for e in sorted(emotions) + [UNANALYSED] * bool(n_incomplete)
         )
         shown = f" The worst {MOST_CALLS} of {len(calls):,} are shown." * (len(calls) > MOST_CALLS)
@@ -86,20 +74,11 @@ class Report:
             yield f"{lines} skipped: not readable as events. Calls or alerts may be missing here."
         if n_incomplete:
             yield f"{count(n_incomplete, 'call')} not analysed in full: anger may have been missed."
-        if notices := [f"{kind} × {n:,}" for kind, n in self._notices.most_common() if n]:
+        if notices := [f"{kind} × {n:,}" for kind, n in self.table.notices.most_common() if n]:
             yield f"Notices: {', '.join(notices)}"
 
     def _is_wanted(self, event: Event) -> bool:
         return not (self._span and event.time) or self._span[0] <= event.time <= self._span[1]
-
-    def _begin(self, event: Event) -> StreamRecord | None:
-        """A stream that goes on from another belongs to that one's day."""
-        key = event.node, getattr(event, "continues", None)
-        earlier = self._latest.get(key) if key[1] else None
-        if not (earlier if key[1] and key in self._latest else self._is_wanted(event)):
-            return None
-        self._streams.append(StreamRecord(event, earlier))
-        return self._streams[-1]
 
 
 def _trouble(call: CallRecord) -> tuple[int, float, bool, float]:
@@ -125,43 +104,36 @@ def _row(rank: int, call: CallRecord) -> list[str]:
         anger = f"{anger} or more" if round(call.anger_s) else "unknown"
     if gap := describe_unanalysed(call.unanalysed_s):
         anger += f'<br><small class="gap">{gap}</small>'
-    sides = sorted(call.sides.values(), key=lambda side: -sum(len(s.alerts) for s in side))
-    lanes = "".join(_lane(side, call) for side in sides[:MOST_SIDES_SHOWN])
+    sides = sorted(call.sides.values(), key=lambda side: -sum(len(p.stream.alerts) for p in side))
+    timelines = "".join(_side(side, call) for side in sides[:MOST_SIDES_SHOWN])
     if len(sides) > MOST_SIDES_SHOWN:
-        lanes += f"<small>and {len(sides) - MOST_SIDES_SHOWN:,} more</small>"
-    return [str(rank), name, _when(first.time), length, anger, lanes]
+        timelines += f"<small>and {len(sides) - MOST_SIDES_SHOWN:,} more</small>"
+    return [str(rank), name, _when(first.time), length, anger, timelines]
 
 
-def _lane(side: list[StreamRecord], call: CallRecord) -> str:
-    """One side of a call, whose streams follow one another."""
-    first, cell_s = side[0].first, max(call.duration_s, 1.0) / TIMELINE_CELLS
-    if not any(stream.analysed for stream in side):
+def _side(parts: list[Part], call: CallRecord) -> str:
+    """One side of a call: its timeline, and what there is to say about it."""
+    streams, cell_s = [part.stream for part in parts], max(call.duration_s, 1.0) / TIMELINE_CELLS
+    first = streams[0].first
+    if not any(stream.is_analysed for stream in streams):
         return f"<div><small>{safe(first.role or first.stream)}: {UNANALYSED}</small></div>"
-    n_lost = sum(stream.end.lost_packets for stream in side if stream.end)
-    alerts = [(stream.offset_s, alert) for stream in side for alert in stream.alerts]
+    n_lost = sum(stream.end.lost_packets for stream in streams if stream.end)
+    alerts = [(part.offset_s, alert) for part in parts for alert in part.stream.alerts]
     facts = [first.role or (first.stream if len(call.sides) > 1 else None)]
-    facts += [f"in {len(side):,} parts" * (len(side) > 1)]
+    facts += [f"in {len(parts):,} parts" * (len(parts) > 1)]
     facts += [f"{count(n_lost, 'packet')} lost" * bool(n_lost)]
-    facts += dict.fromkeys(stream.coverage.warning for stream in side)
+    facts += dict.fromkeys(stream.coverage.warning for stream in streams)
     for offset_s, alert in alerts[:MOST_ALERTS_SHOWN]:
         facts.append(
             f"alert: {alert.text}" + f" of the part from {clock(offset_s)}" * (offset_s >= 1)
         )
-    spans = [
-        (stream.offset_s + start_s, stream.offset_s + end_s, emotion)
-        for stream in side
-        for start_s, end_s, emotion in (
-            *zip(stream.times[::2], stream.times[1::2], stream.emotions, strict=True),
-            (-stream.missed_s, 0.0, UNANALYSED),
-            *stream.coverage.spans(stream.duration_s),
-        )
-    ]
+    spans = (span for part in parts for span in part.spans())
     shapes, x = [], 0
     for emotion, run in groupby(timeline(spans, 0.0, cell_s, TIMELINE_CELLS)):
         width = len(list(run))
         if emotion:
             shapes.append(
-                f'<rect x="{x}" y="3" width="{width}" height="14" fill="{look(emotion)[2]}">'
+                f'<rect x="{x}" y="3" width="{width}" height="14" fill="{style_of(emotion).web}">'
                 f"<title>{clock(x * cell_s)} {safe(emotion)}</title></rect>"
             )
         x += width

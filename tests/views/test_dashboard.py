@@ -52,7 +52,7 @@ def test_one_stream_reads_without_colour():
         assert fact in "\n".join(lines)
 
 
-def test_the_floor_puts_alerts_first_then_anger_and_keys_select():
+def test_alerts_come_first_then_anger_and_keys_select():
     events = [e for n in range(500) for e in stream(f"call-{n}", "anger" if n == 77 else "neutral")]
     events.append(Alert(stream="call-400", rule="r", emotion="anger", at=6, text="t"))
     resets = []

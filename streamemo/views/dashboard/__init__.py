@@ -1,1 +1,1 @@
-"""The terminal dashboard: `floor` folds events into state, `view` draws it, `screen` runs it."""
+"""The terminal dashboard: `layout` draws the calls, and `screen` keeps that up to date."""
