@@ -95,7 +95,7 @@ class CallTable:
 
     def _track_node(self, run: str, event: Event) -> None:
         """Any news of a lost run shows that its node is back, and so does a new run of it."""
-        if isinstance(event, Notice) and event.kind is NoticeKind.NODE_LOST:
+        if isinstance(event, Notice) and event.kind == NoticeKind.NODE_LOST:
             self.lost_runs[run] = event.node or ""
             for key in [key for key in self.live if key[1] == run]:
                 self._end(key)

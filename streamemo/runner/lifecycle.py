@@ -265,7 +265,7 @@ class StreamTable:
         share = min(self._shares, key=lambda share: (share.n_analysed, share.n_open))
         if earlier:
             share = earlier.share  # its worker has the caller's baseline
-            was_idle = earlier.closed_by is not None and earlier.closed_by.reason is EndReason.IDLE
+            was_idle = earlier.closed_by is not None and earlier.closed_by.reason == EndReason.IDLE
             predecessor = Predecessor(
                 earlier.number, max(now_s - earlier.last_audio_s, 0), was_idle
             )
