@@ -253,7 +253,7 @@ def dial(port, number):
     return connection
 
 
-def say(connection, samples):
+def send_audio(connection, samples):
     connection.sendall(b"".join(audiosocket(0x10, piece) for piece in pieces(raw(samples), 320)))
 
 

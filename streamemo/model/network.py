@@ -20,27 +20,23 @@ class Network:
     output: np.ndarray  # (n_units, n_classes)
 
     def __call__(self, inputs: Floats) -> Floats:
-        gates, values = gates_and_values(inputs, self._hidden, self.biases)
-        return scores((gates * values) @ self.output)
+        sums, n_units = inputs @ self._hidden + self.biases, len(self.output)
+        return scores(gated(sums[:, :n_units], sums[:, n_units:]) @ self.output)
 
     @cached_property
     def _hidden(self) -> Floats:
         return np.asarray(self.hidden, np.float32)
 
 
-def gates_and_values(inputs: Floats, hidden: Floats, biases: Floats) -> tuple[Floats, Floats]:
-    """A unit is their product (Shazeer's ReGLU, 2020)."""
-    sums, n_units = inputs @ hidden + biases, len(biases) // 2
-    return np.maximum(sums[:, :n_units], 0), sums[:, n_units:]
+def gated(gates: Floats, values: Floats) -> Floats:
+    """Shazeer's ReGLU (2020), in operators alone so that training can differentiate it."""
+    units: Floats = gates * (gates > 0) * values
+    return units
 
 
 def scores(logits: Floats) -> Floats:
     """Log probabilities, with a floor, and 0 for a class that is as likely as any other."""
-    logs: Floats = np.log(logits.shape[-1] * (softmax(logits) + LEAST_CHANCE))
-    return logs
-
-
-def softmax(logits: Floats) -> Floats:
     odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
-    chances: Floats = odds / odds.sum(axis=-1, keepdims=True)
-    return chances
+    chances = odds / odds.sum(axis=-1, keepdims=True)
+    logs: Floats = np.log(logits.shape[-1] * (chances + LEAST_CHANCE))
+    return logs

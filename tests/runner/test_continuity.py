@@ -21,7 +21,7 @@ from tests.helpers import (
     raw,
     rtp_stream,
     run,
-    say,
+    send_audio,
 )
 
 pytestmark = posix_only
@@ -49,7 +49,7 @@ def test_over_audiosocket(listener, default, speech, tmp_path, how):
         "audiosocket://:0?role=caller", "--model", "default", "--idle-timeout", idle_s
     )
     with dial(monitor.port, 1) as first:
-        say(first, speech[:CUT])
+        send_audio(first, speech[:CUT])
         if how == "a reconnection":
             first.close()
         if how == "a connection that never closed":
@@ -58,7 +58,7 @@ def test_over_audiosocket(listener, default, speech, tmp_path, how):
         else:
             monitor.wait_for("stream_end")
         with first if how == "a hold" else dial(monitor.port, 1) as second:
-            say(second, speech[CUT:])
+            send_audio(second, speech[CUT:])
         monitor.wait_for("stream_end", duration=(len(speech) - CUT) / RATE)
     assert_is_one_call(monitor, speech, tmp_path)
 
@@ -80,7 +80,7 @@ def test_a_call_that_reuses_the_id_of_one_that_hung_up_starts_afresh(
     monitor = listener("audiosocket://:0", "--idle-timeout", 1)
     for n_calls in (1, 2):
         with dial(monitor.port, 1) as connection:
-            say(connection, speech[:CUT])
+            send_audio(connection, speech[:CUT])
             if after_a_hold:
                 monitor.wait_for("stream_end", n_calls)
             connection.sendall(audiosocket(0))
@@ -112,15 +112,15 @@ def test_one_callers_alert_does_not_hide_that_of_another_voice_under_the_same_id
     monitor = listener("audiosocket://:0", "--model", "default", "--workers", 0)
     for n_calls, samples in enumerate((speech[: 25 * RATE], other), 1):
         with dial(monitor.port, 1) as connection:
-            say(connection, samples)
+            send_audio(connection, samples)
         monitor.wait_for("stream_end", n_calls, alerts=1)
 
 
 def test_a_role_named_before_a_hold_still_leaves_out_a_leg_with_none(listener, speech):
     monitor = listener("audiosocket://:0?role=caller", "audiosocket://:0", "--idle-timeout", 0.5)
     with dial(monitor.port, 1) as caller:
-        say(caller, speech[:800])
+        send_audio(caller, speech[:800])
         monitor.wait_for("stream_end", reason="idle")
         with dial(monitor.ports[1], 1) as other:
-            say(other, speech[:800])
+            send_audio(other, speech[:800])
         assert monitor.wait_for("stream_start", 2)[1]["analysed"] is False

@@ -29,7 +29,7 @@ from tests.helpers import (
     raw,
     rtp,
     rtp_stream,
-    say,
+    send_audio,
     wait_until,
 )
 
@@ -137,14 +137,14 @@ def test_a_stall_of_the_monitor_is_not_its_callers_silence(listener, speech, pac
     server = listener("rtp://:0", "audiosocket://:0", "--idle-timeout", 1, "--workers", 0)
     with dial(server.ports[1], 1) as connection:
         server.send(packets[:50])
-        say(connection, speech[:8000])
+        send_audio(connection, speech[:8000])
         server.wait_for("stream_start", 2)
         server.process.send_signal(signal.SIGSTOP)
         time.sleep(2.5)
         server.process.send_signal(signal.SIGCONT)
         time.sleep(0.1)  # as when the audio is behind that of other calls
         server.send([*packets[50:100], bye(1)])
-        say(connection, speech[8000:16000])
+        send_audio(connection, speech[8000:16000])
     assert [end["duration"] for end in server.wait_for("stream_end", 2)] == [2, 2]
     assert kinds(server.stop()) == []
 
@@ -156,7 +156,7 @@ def test_at_the_open_file_limit_calls_wait_with_one_notice_and_are_then_heard(li
     psutil.Process(server.process.pid).rlimit(psutil.RLIMIT_NOFILE, (48, 48))
     with contextlib.ExitStack() as calls:
         for number in range(60):
-            say(calls.enter_context(dial(server.port, number)), speech[:800])
+            send_audio(calls.enter_context(dial(server.port, number)), speech[:800])
         assert "ulimit" in server.wait_for("notice", kind="stream_limit")[0]["message"]
         assert get(port, "/health") == "503 overloaded\n"
     server.wait_for("stream_end", 60, duration=0.1)
@@ -173,12 +173,12 @@ def test_a_refused_call_is_taken_up_when_there_is_room_and_agents_take_none(list
         dial(server.port, 2) as late,
     ):
         for n_streams, connection in enumerate((agent, first, late), 1):
-            say(connection, speech[:16000])
+            send_audio(connection, speech[:16000])
             server.wait_for("stream_start", n_streams)
         assert server.wait_for("notice", kind="stream_limit")[0]["call"].endswith("2")
         first.close()
         server.wait_for("notice", kind="resumed")
-        say(late, speech)
+        send_audio(late, speech)
     ends = server.wait_for("stream_end", 3)
     assert sorted(end["unanalysed_time"] for end in ends) == [0, 0, 2]
     assert max(end["speech_time"] for end in ends) > 10

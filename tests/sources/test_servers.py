@@ -30,7 +30,7 @@ from tests.helpers import (
     refusal,
     roles_of,
     rtp_stream,
-    say,
+    send_audio,
 )
 
 pytestmark = posix_only
@@ -176,7 +176,7 @@ def test_audiosocket_beside_a_broken_client(listener, speech, expected):
         socket.create_connection(("127.0.0.1", server.port)) as broken,
     ):
         broken.sendall(b"\x77\0\1x\x10\xff\xffhalf")
-        say(good, speech)
+        send_audio(good, speech)
     server.wait_for("stream_end", call=str(uuid.UUID(int=1)), reason="hangup")
     assert heard(server.events) == expected
 
@@ -184,14 +184,14 @@ def test_audiosocket_beside_a_broken_client(listener, speech, expected):
 def test_limits_never_hang_up_a_call(listener, speech):
     server = listener("audiosocket://:0", "--max-streams", 1, "--idle-timeout", 1.5)
     with dial(server.port, 1) as first, dial(server.port, 2) as second:
-        say(first, speech[:1600])
+        send_audio(first, speech[:1600])
         server.wait_for("stream_start")
-        say(second, speech[:1600])
+        send_audio(second, speech[:1600])
         server.wait_for("notice", kind="stream_limit")
         server.wait_for("stream_end", reason="idle")
         assert is_open_and_silent(first)
         assert is_open_and_silent(second)
-        say(first, speech[:1600])
+        send_audio(first, speech[:1600])
         assert len({start["stream"] for start in server.wait_for("stream_start", 3)}) == 3
 
 

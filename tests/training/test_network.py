@@ -3,12 +3,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from streamemo.model.network import LEAST_CHANCE
+from streamemo.model.network import LEAST_CHANCE, Network
 from streamemo.model.parameters import Parameters
 from streamemo.training import FeatureSet, Settings
 from streamemo.training.corpus.clips import Clip
 from streamemo.training.extraction.examples import Examples
-from streamemo.training.network.ensemble import FoldEnsemble
+from streamemo.training.network.adamw import AdamW
+from streamemo.training.network.ensemble import FoldEnsemble, _gradients
 from streamemo.training.network.stacking import reduce_inputs
 from streamemo.training.pipeline import make_tree_inputs
 from streamemo.training.sampling.sampler import make_samplers
@@ -58,6 +59,29 @@ def test_what_a_network_learns_by_heart_never_reaches_the_tree():
     out_of_fold = ensemble.out_of_fold_scores(inputs, np.arange(300))
     assert np.mean(ensemble.averaged(ensemble.hidden)(inputs).argmax(axis=1) == labels) > 0.95
     assert np.mean(out_of_fold.argmax(axis=1) == labels) < 0.6
+
+
+def test_the_loss_that_is_differentiated_is_the_cross_entropy_of_the_stored_network():
+    rng = np.random.default_rng(0)
+    inputs, targets = rng.normal(size=(7, 5)), rng.dirichlet([1, 1, 1], (1, 7))
+    arrays = [rng.normal(0, 0.2, shape) for shape in [(5, 96), (5, 96), 96, 96, (1, 96, 3)]]
+
+    def loss(arrays):
+        network = Network(np.hstack(arrays[:2]), np.hstack(arrays[2:4]), arrays[4][0])
+        return -np.sum(targets * np.log(np.exp(network(inputs)) / 3 - LEAST_CHANCE))
+
+    for place, gradient in enumerate(_gradients(arrays, inputs, 1.0, targets)):
+        step = 1e-5 * rng.normal(size=gradient.shape)
+        up, down = ([a + s * step if a is arrays[place] else a for a in arrays] for s in (1, -1))
+        assert np.sum(gradient * step) == pytest.approx((loss(up) - loss(down)) / 2, rel=0.02)
+
+
+def test_adamw_reaches_the_minimum_less_what_decay_takes():
+    array = np.array([5.0, 5.0])
+    optimiser = AdamW([array], decay=0.1)
+    for step in range(3000):
+        optimiser.step([np.array([array[0] - 2, 0])], rate=0.01 * (1 - step / 3000))
+    assert array == pytest.approx([2, 5 * np.exp(-0.1 * 15)], rel=0.02)
 
 
 def test_no_member_hears_another_clip_of_the_speaker_that_it_scores():

@@ -1,9 +1,15 @@
 """Several small networks, each of which is trained without one fold of the speakers."""
 
+from typing import Any
+
+import autograd
+import autograd.numpy as anp
 import numpy as np
+from autograd.tracer import getval
 
 from streamemo.arrays import Floats, Ints
-from streamemo.model.network import Network, gates_and_values, scores, softmax
+from streamemo.model.network import Network, gated, scores
+from streamemo.training.network.adamw import AdamW
 from streamemo.training.progress import Progress, silent
 from streamemo.training.sampling.sampler import RowSampler
 
@@ -27,67 +33,74 @@ class FoldEnsemble:
         self._sampler, self._folds, self._n_members = sampler, folds, int(folds.max()) + 1
         self._rng = np.random.default_rng(seed)
         n_inputs, n_classes = sampler.table.inputs.shape[1], len(sampler.table.classes)
-        width = 2 * self._n_members * N_UNITS
-        self.hidden = self._rng.standard_normal((n_inputs, width), np.float32)
-        self.hidden /= (3 * n_inputs) ** 0.5
-        self._biases = np.zeros(width, np.float32)
-        self._output = np.zeros((self._n_members, N_UNITS, n_classes), np.float32)
+        n_units = self._n_members * N_UNITS
+        hidden = self._rng.standard_normal((n_inputs, 2 * n_units), np.float32)
+        hidden /= (3 * n_inputs) ** 0.5
+        # Gates and values are kept apart, because autograd is slow to take a slice's gradient.
+        self._arrays: list[Floats] = [
+            *(half.copy() for half in np.hsplit(hidden, 2)),
+            *np.zeros((2, n_units), np.float32),
+            np.zeros((self._n_members, N_UNITS, n_classes), np.float32),
+        ]
+
+    @property
+    def hidden(self) -> Floats:
+        """The first layer, as a `Network` has it."""
+        return np.hstack(self._arrays[:2])
 
     def fit(self, stage: str = "", progress: Progress = silent) -> None:
-        """AdamW on the cross-entropy. Rows are drawn by weight, and classes count equally."""
+        """Rows are drawn by their weights, and the emotions count equally."""
         sampler, rng = self._sampler, self._rng
         weights = np.zeros_like(sampler.table.weights)
         weights[sampler.rows] = sampler.table.weights[sampler.rows]
-        class_weights = 1 / (sampler.shifts.class_shares(weights) * len(sampler.table.classes))
+        shares = sampler.shifts.class_shares(weights)
+        smoothed = (1 - SMOOTHING) * np.eye(len(shares)) + SMOOTHING / len(shares)
+        targets = (smoothed / (shares[:, None] * len(shares))).astype(np.float32)  # by label
         n_rows = np.count_nonzero(weights)
         n_steps = int(np.clip(N_PASSES * n_rows / BATCH, FEWEST_STEPS, MOST_STEPS))
         batches = rng.choice(len(weights), (n_steps, BATCH), p=weights / weights.sum())
         # Fresh random numbers for each step would take as long as the step.
-        noise = rng.standard_normal((N_RANDOM_ROWS, len(self.hidden)), np.float32)
+        noise = rng.standard_normal((N_RANDOM_ROWS, sampler.table.inputs.shape[1]), np.float32)
         noise *= np.interp(n_rows, list(NOISE), list(NOISE.values()))
         survives = rng.random((N_RANDOM_ROWS, self._n_members * N_UNITS)) > DROPOUT
-        keeps = survives / np.float32(1 - DROPOUT)
-        parameters = self.hidden, self._biases, self._output
-        means, squares = ([np.zeros_like(p) for p in parameters] for _ in range(2))
+        dropouts = survives / np.float32(1 - DROPOUT)
+        optimiser = AdamW(self._arrays, DECAY)
         for step, rows in enumerate(batches):
             inputs, labels = sampler.draw(rows)
             inputs += noise[rng.integers(N_RANDOM_ROWS, size=BATCH)]
-            kept = keeps[rng.integers(N_RANDOM_ROWS, size=BATCH)]
+            dropout = dropouts[rng.integers(N_RANDOM_ROWS, size=BATCH)]
             learns = self._folds[rows] != np.arange(self._n_members)[:, None]
-            row_weights = (class_weights[labels] * learns).astype("f4")
-            gradients = self._gradients(inputs, labels, row_weights, kept)
-            rate = RATE * min((step + 1) / WARM_UP_STEPS, 1) * (1 - step / n_steps)
-            for values, gradient, mean, square in zip(
-                parameters, gradients, means, squares, strict=True
-            ):
-                mean += 0.1 * (gradient - mean)
-                square += 0.01 * (gradient * gradient - square)
-                values -= rate * (DECAY * values + mean / (np.sqrt(square) + 1e-6))
+            gradients = _gradients(
+                self._arrays, inputs, dropout, targets[labels] * learns[..., None]
+            )
+            optimiser.step(
+                gradients, RATE * min((step + 1) / WARM_UP_STEPS, 1) * (1 - step / n_steps)
+            )
             progress(stage, (step + 1) / n_steps, "")
 
     def out_of_fold_scores(self, inputs: Floats, rows: Ints) -> Floats:
         """Each row's scores by the member that was trained without its speaker."""
-        units = np.multiply(*gates_and_values(inputs, self.hidden, self._biases))
-        return scores((self._by_member(units) @ self._output)[self._folds[rows], range(len(rows))])
+        return scores(_logits(self._arrays, inputs)[self._folds[rows], range(len(rows))])
 
     def averaged(self, hidden: Floats) -> Network:
         """The members as one network, with this in place of its first layer."""
-        output = np.concatenate(self._output) / self._n_members
-        return Network(hidden.astype(np.float16), self._biases, output)
+        _, _, gate_biases, value_biases, output = self._arrays
+        biases = np.concatenate((gate_biases, value_biases))
+        return Network(hidden.astype(np.float16), biases, np.concatenate(output) / self._n_members)
 
-    def _gradients(
-        self, inputs: Floats, labels: Ints, weights: Floats, kept: Floats
-    ) -> tuple[Floats, Floats, Floats]:
-        """`weights` is (n_members, n_rows)."""
-        gates, values = gates_and_values(inputs, self.hidden, self._biases)
-        units = gates * values * kept
-        errors = softmax(self._by_member(units) @ self._output)
-        errors -= SMOOTHING / errors.shape[-1]
-        errors[:, range(len(labels)), labels] -= 1 - SMOOTHING
-        errors *= weights[..., None]
-        back = (errors @ self._output.mT).swapaxes(0, 1).reshape(units.shape) * kept
-        back = np.hstack((back * values * (gates > 0), back * gates))
-        return inputs.T @ back, back.sum(axis=0), self._by_member(units).mT @ errors
 
-    def _by_member(self, units: Floats) -> Floats:
-        return units.reshape(len(units), self._n_members, N_UNITS).swapaxes(0, 1)
+def _logits(arrays: list[Floats], inputs: Floats, dropout: Floats | float = 1.0) -> Floats:
+    """Of shape (n_members, n_rows, n_classes)."""
+    to_gates, to_values, gate_biases, value_biases, output = arrays
+    units = gated(inputs @ to_gates + gate_biases, inputs @ to_values + value_biases) * dropout
+    logits: Floats = units.reshape((len(inputs), -1, N_UNITS)).swapaxes(0, 1) @ output
+    return logits
+
+
+def _cross_entropy(arrays: list[Floats], inputs: Floats, dropout: Floats, targets: Floats) -> Any:
+    logits = _logits(arrays, inputs, dropout)
+    logits = logits - getval(logits).max(axis=-1, keepdims=True)
+    return (targets * (anp.log(anp.exp(logits).sum(axis=-1, keepdims=True)) - logits)).sum()
+
+
+_gradients = autograd.grad(_cross_entropy)
