@@ -88,15 +88,11 @@ def against_the_peer(data):
     features, labels = np.array(rows), np.array([clip.emotion for clip in clips])
     svm = make_pipeline(StandardScaler(), LinearSVC(C=0.003, class_weight="balanced"))
     guesses = cross_val_predict(svm, features, labels, cv=PredefinedSplit(clip_groups(clips) % 5))
-    print(f"The peer's UAR on CREMA-D: {recall_score(labels, guesses, average='macro'):.1%}")
+    print(f"The peer's UAR on CREMA-D: {recall_score(labels, guesses, average='macro'):.1%}\n")
     calls, rows = call_files(data) * N_REPEATS, []
     with tempfile.TemporaryDirectory() as folder:
         joblib.dump(svm.fit(features, labels), path := f"{folder}/svm.joblib")
         commands = {"peer": [sys.executable, peer.__file__, path]}
-        lines = subprocess.run(
-            [*commands["peer"], *call_files(data)], capture_output=True
-        ).stdout.splitlines()
-        print(f"Its anger on ordinary calls: {np.mean([b'anger' in line for line in lines]):.0%}\n")
         commands |= {name: [*STREAMEMO, "listen", "--model", name] for name in MODELS}
         for name, command in commands.items():
             whole, start = (

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from benchmarks.calls import N_CALM_OPENING, ROOM, Cast, play
+from benchmarks.calls import N_CALM_OPENING, ROOM, ScriptWriter, live_uar, play
 from benchmarks.common import MODELS, call_files, listen, of_type, print_table, run_parts
 from models import rebuild
 from streamemo import load_model
@@ -84,7 +84,7 @@ def corpus_scores(data, name):
         for label, keep in (("all", None), ("women", sexes == "female"), ("men", sexes == "male")):
             scores = score(merged, keep)
             yield (
-                f"{corpus} UAR alone / with baseline, {label}",
+                f"{corpus} UAR without / with a labelled baseline, {label}",
                 f"{scores.uar:.1%} / {scores.uar_with_baseline:.1%}",
             )
         errors = [
@@ -92,7 +92,7 @@ def corpus_scores(data, name):
             for p in (merged, replace(merged, probabilities=merged.with_baseline))
         ]
         yield (
-            f"{corpus} calibration error alone / with baseline",
+            f"{corpus} calibration error without / with a labelled baseline",
             f"{errors[0]:.3f} / {errors[1]:.3f}",
         )
     scores = evaluate_model(load_model(no_emodb), emodb).scores
@@ -126,22 +126,24 @@ def ordinary_calls(data, name):
     yield "labelled speech spans with an event", f"{sum(found)} of {len(found)}"
 
 
-def _casts(data, name, corpora):
+def _writers(data, name, corpora):
     """A corpus's name, a model, and speakers that it has not heard."""
     (no_emodb, emodb), folds = held_out(data, name)
-    yield "emodb", no_emodb, Cast(emodb)
-    yield "nemo", bundled_path(name), Cast(load_corpus(data / "nemo"))
+    yield "emodb", no_emodb, ScriptWriter(emodb)
+    yield "nemo", bundled_path(name), ScriptWriter(load_corpus(data / "nemo"))
     for corpus in corpora:
         for path, clips in folds:
-            yield corpus, path, Cast(of_corpus(clips, corpus))
+            yield corpus, path, ScriptWriter(of_corpus(clips, corpus))
 
 
 def calm_calls(data, name):
     calls = defaultdict(list)
-    for corpus, model, cast in _casts(data, name, ("cremad", "librispeech", "asterisk")):
-        voices = list(cast.voices)[:20] * (3 if len(cast.voices) <= 10 else 1)
-        for n_voices in (1, 2)[: len(cast.voices)]:
-            calls[corpus] += play([cast.long_and_calm(voice, n_voices) for voice in voices], model)
+    for corpus, model, writer in _writers(data, name, ("cremad", "librispeech", "asterisk")):
+        speakers = list(writer.speakers)[:20] * (3 if len(writer.speakers) <= 10 else 1)
+        for n_voices in (1, 2)[: len(writer.speakers)]:
+            calls[corpus] += play(
+                [writer.long_and_calm(speaker, n_voices) for speaker in speakers], model
+            )
     for corpus, played in calls.items():
         yield (
             f"{corpus}, calls with an alert",
@@ -154,22 +156,32 @@ def calm_calls(data, name):
 
 def angry_calls(data, name):
     hits = defaultdict(list)
-    for corpus, model, cast in _casts(data, name, ("cremad",)):
-        voices = list(cast.voices) * (1 if corpus == "cremad" else 10)
+    for corpus, model, writer in _writers(data, name, ("cremad",)):
+        speakers = list(writer.speakers) * (1 if corpus == "cremad" else 10)
         for kind, scripts, first_angry in (
-            ("turning, within five", [cast.turning(voice) for voice in voices], N_CALM_OPENING),
+            (
+                "turning, within five",
+                [writer.turning(speaker) for speaker in speakers],
+                N_CALM_OPENING,
+            ),
             (
                 "turning, two voices",
-                [cast.with_agent(v, cast.turning(v)) for v in voices],
+                [writer.with_agent(v, writer.turning(v)) for v in speakers],
                 2 * N_CALM_OPENING,
             ),
-            ("from the start, within six", [cast.say(voice, "anger", 6) for voice in voices], 0),
+            (
+                "from the start, within six",
+                [writer.pick(speaker, "anger", 6) for speaker in speakers],
+                0,
+            ),
         ):
             hits[f"{corpus} {kind}"] += [
                 call.alerted_after(first_angry) for call in play(scripts, model)
             ]
         if corpus == "emodb":
-            for call in play([cast.turning(voice, n_clips=60) for voice in cast.voices], model):
+            for call in play(
+                [writer.turning(speaker, n_clips=60) for speaker in writer.speakers], model
+            ):
                 hits["emodb, still anger after three minutes"] += [
                     u["emotion"] == "anger" for u in call.utterances(-10, -1)
                 ]
@@ -177,35 +189,24 @@ def angry_calls(data, name):
 
 
 def after_three_calm(data, name):
-    """Each nEMO clip ends a call of its own, which opens with three other, neutral ones."""
-    clips, model = load_corpus(data / "nemo", emotions=FOUR), load_model(name)
-    cast, priors = Cast(clips), dict(zip(model.emotions, model.priors, strict=True))
-    scripts = [
-        [*[calm for calm in cast.say(clip.speaker_key, "neutral", 4) if calm != clip][:3], clip]
-        for clip in clips
-    ]
-    right = defaultdict(list)
-    for clip, call in zip(clips, play(scripts, name), strict=True):
-        votes = Counter()
-        for u in call.utterances(3, 3):
-            evidence = {e: u["probabilities"][e] / priors[e] for e in model.emotions}
-            for emotion in FOUR:
-                votes[emotion] += (
-                    (u["end"] - u["start"]) * evidence[emotion] / sum(evidence.values())
-                )
-        right[clip.emotion].append(max(votes, key=votes.get, default=None) == clip.emotion)
-    yield "nemo UAR, live", f"{np.mean([np.mean(hits) for hits in right.values()]):.1%}"
+    """Each clip ends a call of its own, which opens with three other, neutral ones."""
+    folds = held_out(data, name)[1]
+    for corpus in ("cremad", "emodb"):
+        parts = [(path, of_corpus(clips, corpus)) for path, clips in folds]
+        yield f"{corpus} UAR, live", f"{live_uar(parts):.1%}"
+    nemo = load_corpus(data / "nemo", emotions=FOUR)
+    yield "nemo UAR, live", f"{live_uar([(bundled_path(name), nemo)]):.1%}"
 
 
 def acting_in_a_room(data, name):
     """A calm start, then about 20 s of each emotion."""
     acts, n_clips, leads = ("anger", "happiness", "sadness"), 6, defaultdict(list)
     for model, clips in held_out(data, name)[1]:
-        cast = Cast(of_corpus(clips, "cremad"))
+        writer = ScriptWriter(of_corpus(clips, "cremad"))
         scripts = [
-            cast.say(voice, "neutral", N_CALM_OPENING)
-            + [c for act in acts for c in cast.say(voice, act, n_clips)]
-            for voice in cast.voices
+            writer.pick(speaker, "neutral", N_CALM_OPENING)
+            + [c for act in acts for c in writer.pick(speaker, act, n_clips)]
+            for speaker in writer.speakers
         ]
         for call in play(scripts, model, ROOM):
             for number, act in enumerate(acts):
