@@ -16,13 +16,14 @@ import time
 import urllib.request
 import uuid
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
 import soundfile
 
 import streamemo
-from streamemo.cli import demo
+from streamemo.cli import demo, main
 from streamemo.sources.frames import Audio, Gap, Note
 
 DEMO = demo.CALL
@@ -58,6 +59,20 @@ def run(*arguments, stdin=b"", env=None, cwd=None):
     return done
 
 
+def run_here(*arguments):
+    """Like `run`, but in this process. Loading scikit-learn again takes longer than most runs."""
+    outputs = [io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2)]
+    with (
+        mock.patch.multiple(
+            sys, argv=["", *map(str, arguments)], stdout=outputs[0], stderr=outputs[1]
+        ),
+        pytest.raises(SystemExit) as ending,
+    ):
+        main()
+    texts = (output.buffer.getvalue().decode() for output in outputs)
+    return subprocess.CompletedProcess(arguments, ending.value.code, *texts)
+
+
 def listen(*arguments, **options):
     """The events of a run of the classic model, which must succeed."""
     done = run("listen", "--model", "classic", *arguments, **options)
@@ -65,7 +80,7 @@ def listen(*arguments, **options):
     return parse(done.stdout)
 
 
-def refusal(*arguments, **options):
+def refusal(*arguments, run=run, **options):
     """The one line with which a command fails."""
     done = run(*arguments, **options)
     assert done.returncode != 0

@@ -8,7 +8,7 @@ import pytest
 
 from scripts.make_docs import event_schema
 from streamemo import load_model
-from tests.helpers import DEMO, ROOT, parse, run
+from tests.helpers import DEMO, ROOT, parse, run, run_here
 
 SCHEMA = json.loads((ROOT / "docs/events.schema.json").read_text())
 PAGES = [ROOT / "README.md", ROOT / "models/README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -70,7 +70,7 @@ def test_links_lead_somewhere(page):
     ],
 )
 def test_each_command_has_an_example(command):
-    assert f"Example: streamemo {command}" in run(command, "--help").stdout
+    assert f"Example: streamemo {command}" in run_here(command, "--help").stdout
 
 
 def test_imports_point_one_way():

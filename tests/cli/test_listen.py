@@ -12,6 +12,7 @@ from tests.helpers import (
     COMMAND,
     DEMO,
     RATE,
+    analyse,
     ffmpeg,
     heard,
     linux_only,
@@ -127,9 +128,9 @@ def test_a_file_whose_writer_left_its_size_at_zero(call, expected, tmp_path):
     assert heard(listen(tmp_path / "open.wav")) == expected
 
 
-def test_wav_files_of_other_tools_read_the_same_piped(data):
+def test_wav_files_of_other_tools_read_the_same_piped(classic, data):
     for path in sorted((data / "wav").iterdir()):
-        from_file, piped = listen(path), listen(stdin=path.read_bytes())
+        from_file, piped = analyse(classic, path), listen(stdin=path.read_bytes())
         assert len(of_type(from_file, "stream_end")) == soundfile.info(path).channels
         assert heard(piped)
         assert heard(piped) == heard(from_file), path.name

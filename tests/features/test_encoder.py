@@ -13,6 +13,7 @@ from scipy import special
 
 from streamemo.features.encoder import Encoder
 from streamemo.features.whisper import graph, weights
+from streamemo.files import cache_folder
 from tests.helpers import RATE, free_port, heard, of_type, parse, refusal, run
 
 
@@ -129,7 +130,8 @@ def test_other_weights_are_refused(tensors, offline, call, tmp_path):
 
 def test_a_damaged_cache_is_made_again(tensors, offline, call, tmp_path):
     save(tensors, folder := tmp_path / "whisper")
-    before = heard(parse(run("listen", call, "--encoder-dir", folder, env=offline).stdout))
+    shutil.copytree(cache_folder(), tmp_path / "cache", ignore=shutil.ignore_patterns("features"))
+    before = heard(parse(run("listen", call, env=offline).stdout))
     (cached,) = (tmp_path / "cache").glob("*.onnx")
     with cached.open("r+b") as file:
         file.seek(cached.stat().st_size // 2)

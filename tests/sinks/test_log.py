@@ -22,9 +22,13 @@ EARLIER = '{"type":"notice","v":1,"kind":"earlier","message":"m"}\n' * 400
 
 
 def limited_to(n_bytes):
+    """Options for a process that can write no larger file. It must not cache half a module."""
     import resource
 
-    return lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (n_bytes, n_bytes))
+    return {
+        "preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (n_bytes, n_bytes)),
+        "env": os.environ | {"PYTHONDONTWRITEBYTECODE": "1"},
+    }
 
 
 @posix_only
@@ -48,7 +52,7 @@ def test_a_recording_named_as_the_log_is_left_alone(call):
 def test_a_full_disk_is_an_error_and_leaves_whole_lines(call, tmp_path):
     assert "No space left" in refusal(*CLASSIC, call, "--log", "/dev/full")
     command = [*COMMAND, *CLASSIC, call, "--log", tmp_path / "log"]
-    done = subprocess.run(command, capture_output=True, preexec_fn=limited_to(1500))
+    done = subprocess.run(command, capture_output=True, **limited_to(1500))
     assert done.returncode == 1
     assert len(parse((tmp_path / "log").read_text())) >= 2
 
@@ -67,7 +71,7 @@ def test_a_failed_write_never_takes_earlier_events(call, tmp_path, room):
     (log := tmp_path / "log").write_text(EARLIER)
     output = os.open(log, os.O_WRONLY | os.O_APPEND)  # as the shell's >> opens it
     limit = limited_to(len(EARLIER) + room)
-    assert subprocess.run([*COMMAND, *CLASSIC, call], stdout=output, preexec_fn=limit).returncode
+    assert subprocess.run([*COMMAND, *CLASSIC, call], stdout=output, **limit).returncode
     assert log.read_text().startswith(EARLIER)
     assert (len(parse(log.read_text())) > 400) == (room == 900)
 
@@ -75,7 +79,7 @@ def test_a_failed_write_never_takes_earlier_events(call, tmp_path, room):
 @linux_only
 def test_a_monitor_that_fails_leaves_the_events_of_another(call, speech, tmp_path):
     command = [*COMMAND, *CLASSIC, "--format", "mulaw", "--log", log := tmp_path / "log"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, preexec_fn=limited_to(2000)) as failing:
+    with subprocess.Popen(command, stdin=subprocess.PIPE, **limited_to(2000)) as failing:
         failing.stdin.write(raw(speech[:800], "ULAW"))
         failing.stdin.flush()
         wait_until(lambda: log.exists() and log.read_text())
