@@ -7,17 +7,31 @@ import jsonschema
 import pytest
 
 from scripts.make_docs import event_schema
-from streamemo import load_model
-from tests.helpers import DEMO, ROOT, parse, run, run_here
+from streamemo import EndReason, NoticeKind, load_model
+from tests.helpers import DEMO, ROOT, analyse, of_type, parse, run, run_here
 
 SCHEMA = json.loads((ROOT / "docs/events.schema.json").read_text())
 PAGES = [ROOT / "README.md", ROOT / "models/README.md", *sorted((ROOT / "docs").glob("*.md"))]
 LAYERS = [
-    {"arrays", "errors", "events", "files", "labels", "nats_cluster", "text"},
-    {"audio", "features", "model"},
-    {"monitor", "sinks", "readers", "calls", "views", "sources"},
-    {"runner", "training"},
-    {"cli"},
+    "arrays errors events files labels nats_cluster status text",
+    "audio",
+    "features",
+    "model",
+    "monitor sources calls",
+    "sinks readers views",
+    "runner training",
+    "cli",
+]
+TRAINING_STAGES = [
+    "dask_cluster folds progress rows",
+    "corpus",
+    "extraction",
+    "sampling",
+    "network",
+    "trees",
+    "settings speech_check",
+    "pipeline",
+    "evaluation",
 ]
 
 
@@ -73,14 +87,37 @@ def test_each_command_has_an_example(command):
     assert f"Example: streamemo {command}" in run_here(command, "--help").stdout
 
 
-def test_imports_point_one_way():
-    rank = {name: number for number, layer in enumerate(LAYERS) for name in layer}
-    for path in (ROOT / "streamemo").rglob("*.py"):
-        own = path.relative_to(ROOT / "streamemo").parts[0].removesuffix(".py")
+@pytest.mark.parametrize(
+    ("package", "layers"), [("streamemo", LAYERS), ("streamemo.training", TRAINING_STAGES)]
+)
+def test_imports_point_one_way(package, layers):
+    rank = {name: number for number, layer in enumerate(layers) for name in layer.split()}
+    folder = ROOT.joinpath(*package.split("."))
+    for path in set(folder.rglob("*.py")) - set(folder.glob("__*__.py")):
+        own = path.relative_to(folder).parts[0].removesuffix(".py")
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
-            if (
-                isinstance(node, ast.ImportFrom)
-                and node.module.startswith("streamemo.")
-                and own in rank
-            ):
-                assert rank[node.module.split(".")[1]] <= rank[own], (path, node.module)
+            if isinstance(node, ast.ImportFrom) and node.module.startswith(f"{package}."):
+                other = node.module.removeprefix(f"{package}.").partition(".")[0]
+                assert rank[other] <= rank[own], (path, node.module)
+
+
+def test_the_architecture_names_files_that_exist():
+    paths = re.findall(r"`([\w/]+(?:\.py|/))`", (ROOT / "docs/architecture.md").read_text("utf-8"))
+    assert len(paths) > 30
+    assert [p for p in paths if not (ROOT / "streamemo" / p).exists()] == ["streamemo/"]
+
+
+def test_every_kind_of_notice_and_end_reason_is_documented():
+    text = (ROOT / "docs/events.md").read_text("utf-8")
+    assert [value for value in (*NoticeKind, *EndReason) if f"`{value}`" not in text] == []
+
+
+def test_the_worked_utterance_is_what_the_default_model_gives(default):
+    text = (ROOT / "docs/methods.md").read_text("utf-8")
+    row = re.search(r"With the priors \|(.*)\|", text)[1]
+    events = analyse(default, DEMO, roles="caller,agent")
+    utterance, (alert,) = of_type(events, "utterance")[3], of_type(events, "alert")
+    assert f"from {utterance['start']} s to {utterance['end']} s" in text
+    assert f"the alert comes at {alert['at']} s" in text
+    stated = [float(cell) for cell in row.split("|")]
+    assert list(utterance["probabilities"].values()) == pytest.approx(stated, abs=0.02)

@@ -1,5 +1,6 @@
 import contextlib
 import signal
+import socket
 import subprocess
 import threading
 import time
@@ -9,11 +10,13 @@ import pytest
 
 from streamemo.runner.commands import AnalysisSettings
 from streamemo.runner.runner import Runner
+from streamemo.sinks import metrics
 from streamemo.sinks.metrics import MetricsSink
 from streamemo.sinks.stderr import StderrSink
 from streamemo.sources.opening import open_source
 from streamemo.sources.options import FeedOptions
 from streamemo.sources.source import Source, SourceKind
+from streamemo.status import Status
 from tests.helpers import (
     COMMAND,
     bye,
@@ -27,6 +30,7 @@ from tests.helpers import (
     parse,
     posix_only,
     raw,
+    refusal,
     rtp,
     rtp_stream,
     send_audio,
@@ -122,6 +126,25 @@ def test_metrics_count_streams_and_loss(listener, packets):
         "streamemo_lag_seconds",
     ):
         assert line in text
+
+
+def test_metrics_name_a_port_that_is_taken():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        assert "choose another port" in refusal(
+            "listen", "rtp://:0", "--model", "classic", "--metrics", f":{port}"
+        )
+
+
+def test_metrics_drop_a_client_that_stalls_and_serve_others_meanwhile(monkeypatch, capfd):
+    monkeypatch.setattr(metrics, "REQUEST_S", 0.5)
+    sink = MetricsSink(f":{(port := free_port())}", lambda: Status(3, 0, 0, 0, 0, 0.0, None))
+    with contextlib.closing(sink), socket.create_connection(("127.0.0.1", port), 20) as stalled:
+        stalled.sendall(b"GET /met")
+        assert "streamemo_streams 3.0" in get(port, "/metrics")
+        assert get(port, "/other").startswith("404")
+        assert stalled.recv(1) == b""
+    assert capfd.readouterr().err == ""
 
 
 @linux_only

@@ -15,6 +15,7 @@ from websockets.sync.client import connect
 
 from tests.helpers import (
     RATE,
+    analyse,
     bye,
     certificate,
     dial,
@@ -71,6 +72,18 @@ def test_ffmpeg_a_pipe_and_a_file_agree_on_a_real_call(listener, data, tmp_path)
         == heard(listen(original))
         != []
     )
+
+
+def test_the_default_model_alerts_on_a_live_call_as_on_its_recording(
+    listener, default, call, speech
+):
+    server = listener("rtp://:0?role=caller", "--model", "default", "--workers", 1)
+    server.send([*rtp_stream(raw(speech, "ULAW")), bye(1)])
+    server.wait_for("stream_end", reason="bye")
+    live, recorded = server.stop(), analyse(default, call)
+    assert (live[0]["model"], heard(live)) == ("default", heard(recorded))
+    (alert,) = of_type(live, "alert")
+    assert [alert["text"]] == [alert["text"] for alert in of_type(recorded, "alert")]
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from streamemo.errors import SourceError
 from streamemo.events import EndReason, NoticeKind
 from streamemo.sources.options import MIXED, UnknownRole, role_of_side
 from streamemo.sources.tcp import dialects
-from streamemo.sources.tcp.dialects import asterisk
+from streamemo.sources.tcp.dialects import asterisk, freeswitch
 from streamemo.sources.tcp.dialects.greeting import Greeting
 from streamemo.sources.tcp.session import Call
 from streamemo.sources.tracks import Tracks
@@ -111,8 +111,8 @@ class MediaMessages:
         )
         if is_start or event == "media" or self._n_unexplained > MOST_UNEXPLAINED:
             raise SourceError(_UNKNOWN_DIALECT)
-        if event is None:
-            self._identify(message.get("uuid"), message)
+        if identity := freeswitch.identify(message):
+            self._identify(*identity)
 
     def _identify(self, call_id: object, parameters: Any) -> None:
         """A `call` parameter wins over the system's own id, so that two legs can share one."""
@@ -156,10 +156,8 @@ class MediaMessages:
     def _track(
         self, greeting: Greeting, data: bytes, roles: tuple[str, ...], label: str = ""
     ) -> Tracks:
-        audio_format, n_channels = (
-            greeting.format,
-            greeting.n_channels or self._call.options.n_channels,
-        )
+        audio_format = greeting.format
+        n_channels = greeting.n_channels or self._call.options.n_channels
         if greeting.lookalikes and n_channels == 1:
             audio_format = self._call.sniff(audio_format, greeting.lookalikes, data)
         return self._call.track(audio_format, n_channels, roles, label)

@@ -1,4 +1,4 @@
-"""How each sender begins a WebSocket call. Every module's `greet` knows its own first message."""
+"""How each vendor begins a WebSocket call. A module's `greet` knows its own first message."""
 
 from typing import Any
 
