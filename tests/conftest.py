@@ -40,9 +40,12 @@ def default():
 
 @pytest.fixture(scope="session")
 def data():
-    if not SHARED.is_dir():
-        unavailable(f"the corpora are not at {SHARED}")
-    return SHARED
+    """Finds a path in the data folder. A user may have only some of the corpora."""
+
+    def find(name):
+        return SHARED / name if (SHARED / name).exists() else unavailable(f"no {name} in {SHARED}")
+
+    return find
 
 
 @pytest.fixture(scope="session")

@@ -129,7 +129,7 @@ def test_a_file_whose_writer_left_its_size_at_zero(call, expected, tmp_path):
 
 
 def test_wav_files_of_other_tools_read_the_same_piped(classic, data):
-    for path in sorted((data / "wav").iterdir()):
+    for path in sorted(data("wav").iterdir()):
         from_file, piped = analyse(classic, path), listen(stdin=path.read_bytes())
         assert len(of_type(from_file, "stream_end")) == soundfile.info(path).channels
         assert heard(piped)

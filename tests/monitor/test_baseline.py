@@ -36,7 +36,7 @@ def test_minutes_of_anger_are_not_absorbed_and_raise_one_alert(default, parts):
 
 
 def test_anger_from_the_first_word_does_not_become_the_baseline(default, data):
-    clips = [soundfile.read(path)[0] for path in sorted((data / "emodb/audio").glob("03*W?.flac"))]
+    clips = [soundfile.read(path)[0] for path in sorted(data("emodb/audio").glob("03*W?.flac"))]
     events = monitor_events(default, np.concatenate([np.pad(clip, 8000) for clip in clips]), 16000)
     assert len(of_type(events, "alert")) == 1
     assert not of_type(events, "utterance")[-1]["baseline_ready"]

@@ -96,7 +96,7 @@ def test_tones_typing_and_music_get_no_emotion(model, kind):
 
 def test_a_quieter_line_gives_the_same_emotions(model, data):
     same = []
-    for path in sorted((data / "calls").glob("*.flac")):
+    for path in sorted(data("calls").glob("*.flac")):
         samples = soundfile.read(path, dtype="int16")[0]
         quiet = of_type(monitor_events(model, np.round(samples / 10).astype(np.int16)), "utterance")
         for loud in of_type(monitor_events(model, samples), "utterance"):
@@ -110,7 +110,7 @@ def test_a_quieter_line_gives_the_same_emotions(model, data):
 def test_ordinary_calls_are_quiet(default, data):
     events = [
         e
-        for path in (data / "calls").glob("*.flac")
+        for path in data("calls").glob("*.flac")
         for e in monitor_events(default, soundfile.read(path)[0])
     ]
     emotions = np.array([u["emotion"] for u in of_type(events, "utterance")])

@@ -107,7 +107,7 @@ def test_calls_that_have_only_the_name_of_asterisks_settings_are_separate(
 def test_one_callers_alert_does_not_hide_that_of_another_voice_under_the_same_id(
     listener, default, speech, data
 ):
-    clips = [soundfile.read(path)[0] for path in sorted((data / "emodb/audio").glob("03*W?.flac"))]
+    clips = [soundfile.read(path)[0] for path in sorted(data("emodb/audio").glob("03*W?.flac"))]
     other = soxr.resample(np.concatenate([np.pad(clip, 8000) for clip in clips[:6]]), 16000, RATE)
     monitor = listener("audiosocket://:0", "--model", "default", "--workers", 0)
     for n_calls, samples in enumerate((speech[: 25 * RATE], other), 1):

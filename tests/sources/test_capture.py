@@ -249,7 +249,7 @@ def test_sip_over_tcp_is_whole_however_it_is_cut_repeated_and_shuffled(first, si
 
 
 def test_asterisks_type_10_is_what_its_mu_law_is(classic, data):
-    found = [analyse(classic, data / f"asterisk/ari-rtp-{n}.pcap") for n in ("slin-pt10", "ulaw")]
+    found = [analyse(classic, data(f"asterisk/ari-rtp-{n}.pcap")) for n in ("slin-pt10", "ulaw")]
     assert [(e[0]["sample_rate"], round(e[-1]["duration"]), len(heard(e))) for e in found] == [
         (8000, 19, 7)
     ] * 2
@@ -275,7 +275,7 @@ def test_asterisks_type_10_is_what_its_mu_law_is(classic, data):
     ],
 )
 def test_real_captures(data, name, streams, notices):
-    events = listen(data / "pcap" / name)
+    events = listen(data("pcap") / name)
     durations = {end["stream"]: end["duration"] for end in of_type(events, "stream_end")}
     found = [
         (s["codec"], pytest.approx(durations[s["stream"]], abs=0.03))

@@ -61,7 +61,7 @@ def send_rtp(path, port, *codec, speed=10):
 
 
 def test_ffmpeg_a_pipe_and_a_file_agree_on_a_real_call(listener, data, tmp_path):
-    path, original = tmp_path / "call.wav", data / "calls/harper-115e1cec78f04d1a-caller.flac"
+    path, original = tmp_path / "call.wav", data("calls/harper-115e1cec78f04d1a-caller.flac")
     soundfile.write(path, soundfile.read(original, dtype="int16")[0], RATE)
     server = listener("rtp://:0", "--payload", "96=L16/8000")
     send_rtp(path, server.port, "-c:a", "pcm_s16be", "-payload_type", "96")

@@ -132,7 +132,7 @@ def test_no_noise_makes_pcm_pass_for_g711(seed, level, n_samples):
 )
 def test_what_a_real_asterisk_sent(data, name, kind, codec):
     sent = collections.defaultdict(bytes)
-    with open_bytes(data / "asterisk" / f"{name}.pcap") as stream:
+    with open_bytes(data("asterisk") / f"{name}.pcap") as stream:
         for _, link_type, frame in Records(stream):
             _, sender, _, payload = Unwrapper()(link_type, frame)
             sent[sender] += payload
