@@ -15,7 +15,7 @@ _PAUSES = (EndReason.IDLE, EndReason.FORMAT_CHANGED)  # after these, no audio is
 
 
 @dataclass(frozen=True, slots=True)
-class Part:
+class CallPart:
     """A stream, and its place in its call."""
 
     stream: StreamRecord
@@ -40,7 +40,7 @@ class Part:
 class CallRecord:
     def __init__(self) -> None:
         self.streams: list[StreamRecord] = []
-        self.sides: dict[str, list[Part]] = {}  # the parts of a side follow one another
+        self.sides: dict[str, list[CallPart]] = {}  # the parts of a side follow one another
 
     @property
     def n_alerts(self) -> int:
@@ -68,7 +68,7 @@ class CallRecord:
             or not any(stream.is_analysed for stream in self.streams)
         )
 
-    def takes(self, stream: StreamRecord) -> bool:
+    def includes(self, stream: StreamRecord) -> bool:
         """Whether a stream with its id is part of it, and not another call that reuses the id."""
         if stream.recording != self.streams[0].recording:
             return False
@@ -80,19 +80,21 @@ class CallRecord:
             return False
         return any(_may_follow(stream, other) for other in self.streams[-MOST_CANDIDATES:])
 
-    def add(self, stream: StreamRecord, earlier: Part | None) -> Part:
+    def add(self, stream: StreamRecord, earlier: CallPart | None) -> CallPart:
         """`earlier` is the part that the monitor says it goes on from."""
         side = self.sides.setdefault(stream.side, [])
         offset_s = missed_s = 0.0
         if earlier:
-            offset_s = earlier.offset_s + max(_logged_s(stream) - _logged_s(earlier.stream), 0)
+            offset_s = earlier.offset_s + max(
+                _logged_offset_s(stream) - _logged_offset_s(earlier.stream), 0
+            )
         elif self.streams:
             by_clock_s = 0.0 if stream.recording else _wait_s(self.streams[0].first, stream)
             offset_s = max(by_clock_s, side[-1].end_s if side else 0)
         if side and not stream.recording:
             end = side[-1].stream.end
             missed_s = 0.0 if end and end.reason in _PAUSES else max(offset_s - side[-1].end_s, 0.0)
-        side.append(Part(stream, offset_s, missed_s))
+        side.append(CallPart(stream, offset_s, missed_s))
         self.streams.append(stream)
         return side[-1]
 
@@ -101,10 +103,12 @@ def group_calls(streams: Iterable[StreamRecord]) -> list[CallRecord]:
     """From streams in the order in which they began."""
     calls: list[CallRecord] = []
     by_id: defaultdict[str | None, list[CallRecord]] = defaultdict(list)
-    placed: dict[StreamRecord | None, tuple[CallRecord, Part]] = {}
+    placed: dict[StreamRecord | None, tuple[CallRecord, CallPart]] = {}
     for stream in streams:
         namesakes = by_id[stream.first.call] if stream.first.call else []
-        candidates = (call for call in namesakes[: -MOST_CANDIDATES - 1 : -1] if call.takes(stream))
+        candidates = (
+            call for call in namesakes[: -MOST_CANDIDATES - 1 : -1] if call.includes(stream)
+        )
         call, earlier = placed.get(stream.earlier) or (next(candidates, None), None)
         if call is None:
             namesakes.append(call := CallRecord())
@@ -123,7 +127,7 @@ def _may_follow(stream: StreamRecord, other: StreamRecord) -> bool:
     return _wait_s(other.end or other.utterance or other.first, stream) < longest_s
 
 
-def _logged_s(stream: StreamRecord) -> float:
+def _logged_offset_s(stream: StreamRecord) -> float:
     """Its offset as its monitor knew it, which is from the first stream that the monitor had."""
     return (stream.first.offset or 0.0) if isinstance(stream.first, StreamStart) else 0.0
 

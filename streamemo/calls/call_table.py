@@ -40,14 +40,16 @@ class CallTable:
         record = self.live.get(key)
         if record is None or type(event) is not Utterance:  # most events skip this
             self._track_node(run, event)
-            if event.stream is not None and (record is None or isinstance(event, StreamStart)):
+            # A bare `Monitor` names no stream, but a notice with none is about the whole process.
+            has_stream = event.stream is not None or not isinstance(event, Notice)
+            if has_stream and (record is None or isinstance(event, StreamStart)):
                 record = self._begin(key, event)
             self.n_alerts += record is not None and isinstance(event, Alert)
             if isinstance(event, Notice):
                 self.notices[event.kind] += self._wanted(event)
         if record:
             record.add(event)
-            if record.end:
+            if record.end and key in self.live:
                 self._end(key)
 
     def expire(self, now: datetime, alive: Container[str] = ()) -> None:
@@ -64,12 +66,10 @@ class CallTable:
             self._end(key)
         if not isinstance(event, StreamStart) and key in self._latest:
             record = self._latest[key]
-            if record is None:
-                return None
-            if record.is_lost:  # it was alive after all
+            if record and record.is_lost:  # it was alive after all
                 self.ended.remove(record)
                 self.live[key], record.is_lost, self.n_ended = record, False, self.n_ended - 1
-                return record
+            return record
         earlier, is_wanted = None, self._wanted(event)
         if isinstance(event, StreamStart) and event.continues:
             earlier = self._latest.get(earlier_key := (*key[:2], event.continues))

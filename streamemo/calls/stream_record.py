@@ -62,7 +62,10 @@ class StreamRecord:
 
     @property
     def recording(self) -> str | None:
-        """The file or pipe that it came from, unless it came from a server."""
+        """The file or pipe that it came from, unless it came from a server.
+
+        A log gives only the source's name, and a server's is a URL.
+        """
         first = self.first
         return first.source if isinstance(first, StreamStart) and not is_url(first.source) else None
 

@@ -1,3 +1,5 @@
+"""The `demo` command."""
+
 import sys
 from pathlib import Path
 

@@ -1,3 +1,5 @@
+"""The `devices` command."""
+
 from streamemo.text import printable
 
 

@@ -1,3 +1,5 @@
+"""The `evaluate` command."""
+
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated

@@ -1,3 +1,5 @@
+"""The `inspect` command."""
+
 import re
 import textwrap
 from collections import Counter

@@ -1,3 +1,5 @@
+"""The `listen` command."""
+
 import os
 import stat
 import sys

@@ -1,3 +1,5 @@
+"""The `record` command."""
+
 import contextlib
 import re
 from pathlib import Path

@@ -1,3 +1,5 @@
+"""The `report` command."""
+
 import gc
 import itertools
 from datetime import date, timedelta

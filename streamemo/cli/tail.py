@@ -1,3 +1,5 @@
+"""The `tail` command."""
+
 import contextlib
 import signal
 import sys

@@ -1,3 +1,5 @@
+"""The `test-alert` command."""
+
 from datetime import UTC, datetime
 from typing import Annotated
 

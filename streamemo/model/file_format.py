@@ -46,7 +46,9 @@ def parse_model_file(data: bytes, model_type: type[T]) -> T:
         stored = None
     if not isinstance(stored, dict) or stored.get("format") != FORMAT:
         raise ModelError("it is not a streamemo model; make one with `streamemo train`")
-    version = stored["version"]
+    version = stored.get("version")
+    if not isinstance(version, int) or version < 1:
+        raise ValueError("it has no valid format number")
     if version > VERSION:
         raise ModelError(
             f"its format ({version}) is newer than this streamemo's; upgrade streamemo"

@@ -48,5 +48,7 @@ def _check(model: Model) -> None:
     if model.baseline:
         rows.append(model.baseline.classifier.probabilities(plain.inputs))
     for row in rows:
+        if row.shape != (1, len(model.priors)):
+            raise ValueError("its trees and its priors do not have the same emotions")
         if not abs(row.sum() - 1) < 1e-3 or not (row * model.priors).sum() > 0:
             raise ValueError("its probabilities do not sum to 1")

@@ -50,7 +50,7 @@ def _from_format_1(old: Content) -> Content:
         "classifier": classifier(old["classifier"]["tree"]),
         "parameters": _FORMAT_1_PARAMETERS,
     }
-    if voices := new.pop("voices", None):
+    if (voices := new.pop("voices", None)) is not None:
         new["baseline"] = {
             "classifier": classifier(voices["tree"]),
             "voice_projection": voices["identity"],

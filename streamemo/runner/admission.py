@@ -23,10 +23,10 @@ BY_ROLE = {
 }
 TREATMENTS = {
     Admission.ANALYSED: Treatment.ANALYSE,
-    Admission.WAITING: Treatment.SKIP,
-    Admission.AGENT: Treatment.IGNORE,
-    Admission.UNNAMED: Treatment.IGNORE,
-    Admission.UNKNOWN: Treatment.SKIP,
+    Admission.WAITING: Treatment.COUNT_UNANALYSED,
+    Admission.AGENT: Treatment.LEAVE_OUT,
+    Admission.UNNAMED: Treatment.LEAVE_OUT,
+    Admission.UNKNOWN: Treatment.COUNT_UNANALYSED,
 }
 # For the `note` of a `stream_start`.
 START_NOTES = {

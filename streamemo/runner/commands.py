@@ -31,8 +31,8 @@ class Treatment(Enum):
     """What is done with a stream's audio."""
 
     ANALYSE = auto()
-    SKIP = auto()  # its time counts as unanalysed
-    IGNORE = auto()  # it is left out on purpose, so its time is not missed
+    COUNT_UNANALYSED = auto()
+    LEAVE_OUT = auto()  # on purpose, so its time does not count as unanalysed
 
 
 class Predecessor(msgspec.Struct, array_like=True):
@@ -55,7 +55,7 @@ class Start(StreamMessage):
     restart_at: Meter | None = None  # how far it had come in a worker that died
 
 
-class Treat(StreamMessage):
+class SetTreatment(StreamMessage):
     treatment: Treatment
 
 
@@ -74,13 +74,24 @@ class Forget(StreamMessage):
 
 
 Command = (
-    Start | Treat | Shed | ResetBaseline | Forget | Audio | Reformat | Gap | Unread | Close | Note
+    Start
+    | SetTreatment
+    | Shed
+    | ResetBaseline
+    | Forget
+    | Audio
+    | Reformat
+    | Gap
+    | Unread
+    | Close
+    | Note
 )
 
 
 class Batch(msgspec.Struct, array_like=True):
     commands: list[Command]
     now_s: float  # everything that had arrived by this time is in `commands`
+    urgent: list[Command] = []  # obeyed first, without changing the order of the others
 
 
 class Results(msgspec.Struct, array_like=True):

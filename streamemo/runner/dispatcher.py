@@ -47,8 +47,8 @@ class Dispatcher:
 
     def _step(self, worker: AnyWorker, batch: Batch, live_since_s: float | None) -> None:
         streams, number = self._streams, self._number
-        batch.commands[:0] = streams.shed(number, batch.now_s, self.lag_s)
-        self._publish(streams.complete(number, batch, worker.process(batch)))
+        batch.urgent = streams.shed(number, batch.now_s, self.lag_s) + streams.take_resets(number)
+        self._publish(streams.record_results(number, batch, worker.process(batch)))
         self.done_s = time.monotonic()
         self.lag_s = self.done_s - (live_since_s or self.done_s)
         if live_since_s:

@@ -97,19 +97,18 @@ class Runner:
         self._notices.append(Notice(kind=kind, message=message))
 
     def status(self) -> Status:
-        n_streams, n_shed, n_waiting = self.streams.counts()
-        problem = None
+        streams, problem = self.streams, None
         if any(time.monotonic() - each.done_s > STALLED_S for each in self._dispatchers):
             problem = "stalled"
         elif any(source.kind is not SourceKind.FILE for source in self._failed_sources):
             problem = "a source has failed"
-        elif n_shed or n_waiting or any(source.is_full for source in self.sources):
+        elif streams.n_shed or streams.n_waiting or any(source.is_full for source in self.sources):
             problem = "overloaded"
         return Status(
-            n_streams=n_streams,
-            n_shed=n_shed,
-            n_waiting=n_waiting,
-            n_lost_packets=self.streams.n_lost_packets,
+            n_streams=streams.n_streams,
+            n_shed=streams.n_shed,
+            n_waiting=streams.n_waiting,
+            n_lost_packets=streams.n_lost_packets,
             n_kernel_drops=sum(source.n_kernel_drops for source in self.sources),
             lag_s=max(dispatcher.lag_s for dispatcher in self._dispatchers),
             problem=problem,

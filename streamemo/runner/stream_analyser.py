@@ -14,9 +14,9 @@ from streamemo.runner.commands import (
     AnalysisSettings,
     Command,
     ResetBaseline,
+    SetTreatment,
     Shed,
     Start,
-    Treat,
     Treatment,
 )
 from streamemo.sources.frames import Audio, Close, Gap, Note, Reformat, Unread
@@ -47,8 +47,11 @@ class StreamAnalyser:
             self._continues = earlier.name
             self.offset_s = earlier.offset_s + earlier.monitor.position_s + predecessor.pause_s
 
-    def handle(self, commands: list[Command], now_s: float, events: list[Event]) -> None:
-        """Appends to `events`, so that those before a fault are not lost."""
+    def handle(self, commands: list[Command], now_s: float | None, events: list[Event]) -> None:
+        """Appends to `events`, so that those before a fault are not lost.
+
+        `now_s` is None for commands that say nothing of whether the sender is still sending.
+        """
         monitor, began_s = self.monitor, self.monitor.position_s
         payloads: list[bytes] = []
         for command in commands:
@@ -71,7 +74,7 @@ class StreamAnalyser:
                 case Reformat():
                     self._set_format(command.format)
                     events += monitor.set_sample_rate(command.format.sample_rate)
-                case Treat():
+                case SetTreatment():
                     self._treatment = command.treatment
                 case Shed():
                     self._is_shed = command.is_shed
@@ -85,7 +88,7 @@ class StreamAnalyser:
                     events += self._close(command.reason)
                     return
         events += self._feed(payloads)
-        if self._start.patience_s is not None:
+        if now_s is not None and self._start.patience_s is not None:
             # A sender may send in bursts, so the next audio is due when this has played out.
             received_s = monitor.position_s - began_s
             self._due_s = min(max(self._due_s, now_s) + received_s, now_s + LONGEST_BURST_S)
@@ -147,7 +150,7 @@ class StreamAnalyser:
         return self.monitor.gap(gap.duration_s, gap.lost, gap.n_packets)
 
     def _skip(self, duration_s: float) -> list[Event]:
-        return self.monitor.skip(duration_s, lost=self._treatment is not Treatment.IGNORE)
+        return self.monitor.skip(duration_s, lost=self._treatment is not Treatment.LEAVE_OUT)
 
     def _start_event(self) -> StreamStart:
         model = self._settings.model

@@ -34,8 +34,9 @@ class SupervisedWorker:
             self._worker = self._start_worker()
             message = f"a worker died ({death}) and was replaced"
         commands = [Note(NO_STREAM, NoticeKind.WORKER_CRASHED, message), *self._restart_streams()]
+        commands += batch.urgent + batch.commands
         try:
-            return self._worker.process(Batch(commands + batch.commands, batch.now_s))
+            return self._worker.process(Batch(commands, batch.now_s))
         except WorkerDied as death:
             raise StreamemoError(f"a worker died twice in a row ({death})") from death
 

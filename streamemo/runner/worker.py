@@ -16,11 +16,13 @@ class Worker:
         self._resumable: dict[int, StreamAnalyser] = {}
 
     def process(self, batch: Batch) -> Results:
+        events: list[tuple[int, Event]] = []
+        for command in batch.urgent:
+            events += [(command.stream, event) for event in self._handle(command.stream, [command])]
         # A stream's payloads are fed together: the cost of a feed hardly depends on its size.
         grouped: dict[int, list[Command]] = {}
         for command in batch.commands:
             grouped.setdefault(command.stream, []).append(command)
-        events: list[tuple[int, Event]] = []
         for number, commands in grouped.items():
             events += [(number, event) for event in self._handle(number, commands, batch.now_s)]
         for number, stream in self._streams.items():
@@ -32,7 +34,9 @@ class Worker:
     def close(self) -> None:
         """A worker in this process holds nothing that must be released."""
 
-    def _handle(self, number: int, commands: list[Command], now_s: float) -> list[Event]:
+    def _handle(
+        self, number: int, commands: list[Command], now_s: float | None = None
+    ) -> list[Event]:
         """A fault ends its own stream and no other."""
         events: list[Event] = []
         if isinstance(start := commands[0], Start):

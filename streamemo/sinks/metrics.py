@@ -1,5 +1,6 @@
 """Serve Prometheus metrics at /metrics and a health check at /health. No call id appears."""
 
+import socket
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -24,8 +25,9 @@ class MetricsSink:
         registry = prometheus.CollectorRegistry()
         registry.register(self)
         endpoint = Endpoint.parse(address)
-        with endpoint.explaining_errors(port := endpoint.ports[0]):
-            self._server, _ = prometheus.start_http_server(port, endpoint.host, registry)
+        endpoint.bind(endpoint.ports[0], socket.SOCK_STREAM).close()  # a failure names its fix
+        self._server, _ = prometheus.start_http_server(endpoint.ports[0], endpoint.host, registry)
+        self._server.socket.listen(socket.SOMAXCONN)
         self._serve_metrics: WSGIApplication = self._server.get_app()
         self._server.set_app(self._serve)
         # A client that never finishes its request must neither keep a thread nor make a traceback.

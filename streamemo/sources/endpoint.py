@@ -5,7 +5,6 @@ import errno
 import re
 import socket
 import sys
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from streamemo.errors import SourceError
@@ -38,21 +37,13 @@ class Endpoint:
         return Endpoint(family, str(address[0]), ports)
 
     def bind(self, port: int, kind: socket.SocketKind) -> socket.socket:
-        with self.explaining_errors(port):
+        try:
             bound = socket.socket(self.family, kind)
             if kind == socket.SOCK_STREAM and sys.platform != "win32":
                 bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             bound.bind((self.host, port))
             if kind == socket.SOCK_STREAM:
                 bound.listen(socket.SOMAXCONN)
-        bound.setblocking(False)
-        return bound
-
-    @contextlib.contextmanager
-    def explaining_errors(self, port: int) -> Iterator[None]:
-        """Turn a failure to listen on the port into an error that names the fix."""
-        try:
-            yield
         except OSError as error:
             fix = {
                 errno.EADDRINUSE: "; choose another port, or stop the program that has it",
@@ -61,6 +52,8 @@ class Endpoint:
             }.get(error.errno or 0, "")
             where = host_port(self.host, port)
             raise SourceError(f"cannot listen on {where}: {error.strerror}{fix}") from error
+        bound.setblocking(False)
+        return bound
 
 
 def host_port(host: str, port: int) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from datetime import date, datetime, time
 from itertools import groupby
 
-from streamemo.calls.call_record import CallRecord, Part
+from streamemo.calls.call_record import CallPart, CallRecord
 from streamemo.calls.call_table import CallTable
 from streamemo.calls.coverage import NOTABLE_S, UNANALYSED, describe_unanalysed
 from streamemo.events import EndReason, Event
@@ -111,7 +111,7 @@ def _row(rank: int, call: CallRecord) -> list[str]:
     return [str(rank), name, _when(first.time), length, anger, timelines]
 
 
-def _side(parts: list[Part], call: CallRecord) -> str:
+def _side(parts: list[CallPart], call: CallRecord) -> str:
     """One side of a call: its timeline, and what there is to say about it."""
     streams, cell_s = [part.stream for part in parts], max(call.duration_s, 1.0) / TIMELINE_CELLS
     first = streams[0].first

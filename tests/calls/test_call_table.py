@@ -55,6 +55,18 @@ def test_a_stream_that_goes_on_from_another_is_kept_or_left_with_it(first_is_wan
     assert [call.anger_s for call in table.calls()] == anger_s
 
 
+def test_a_bare_monitors_events_are_a_call_and_a_notice_about_the_process_is_not():
+    notice = Notice(kind="overload", message="m")
+    assert folded(CallTable(), notice, stream=None).calls() == []
+    (call,) = folded(CallTable(), ANGER, END, notice, stream=None).calls()
+    assert (call.duration_s, call.anger_s) == (9, 2)
+
+
+def test_an_event_that_comes_after_its_streams_end_still_belongs_to_it():
+    table = folded(CallTable(), START, END, ALERT)
+    assert ([call.n_alerts for call in table.calls()], table.live) == ([1], {})
+
+
 def test_a_kind_of_notice_from_a_later_release_is_kept_as_it_is():
     line = b'{"type":"notice","v":1,"kind":"something_new","message":"m"}'
     assert parse_event(line).to_json() == line

@@ -118,8 +118,9 @@ def test_loading_runs_no_code(tmp_path):
         (FIRST_FORMAT.read_bytes()[:3000], "truncated"),
         (pickle.dumps({"format": "streamemo model", "version": 3}), "upgrade"),
         (pickle.dumps({"format": "streamemo model", "version": 1, "model": {}}), "damaged"),
+        (pickle.dumps({"format": "streamemo model", "version": "1"}), "no valid format number"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_other_files_get_their_cause(tmp_path, content, cause):
     (tmp_path / "m.joblib").write_bytes(content)

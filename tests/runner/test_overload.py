@@ -32,12 +32,12 @@ class Node(Source):
 
     def step(self, frames, now_s, lag_s=0.0, crash=False):
         self.table.send(self, frames)
-        batch = Batch(self.table.shed(0, now_s, lag_s), now_s)
-        batch.commands += self.table.queues[0].take()[0].commands
+        urgent = self.table.shed(0, now_s, lag_s) + self.table.take_resets(0)
+        batch = Batch(self.table.queues[0].take()[0].commands, now_s, urgent)
         restart = self.table.restart(0) if crash else []
         self.worker = Worker(self.settings) if crash else self.worker
-        results = self.worker.process(Batch(restart + batch.commands, now_s))
-        return self.table.complete(0, batch, results)
+        results = self.worker.process(Batch(restart + batch.commands, now_s, urgent))
+        return self.table.record_results(0, batch, results)
 
 
 @pytest.fixture
@@ -73,7 +73,7 @@ def test_a_shed_call_is_told_and_keeps_its_timeline(node):
         ("s#2", "audio_dropped"),
     ]
     assert (events[1].at, events[-1].duration, events[-1].unanalysed_time) == (1, 5, 4)
-    assert node.table.counts() == (1, 0, 0)
+    assert (node.table.n_streams, node.table.n_shed) == (1, 0)
 
 
 def test_a_new_worker_knows_each_streams_format_and_which_to_leave_out(node, speech):
@@ -93,17 +93,23 @@ def test_a_stream_that_fails_ends_alone(node, speech):
     assert "utterance" in [event.type for event in events if event.stream == "s#2"]
 
 
+def test_a_stream_that_has_failed_gets_no_later_notices(node):
+    node.step([opened(1, Format("s16le", 8000), call="c"), Audio(1, b"odd")], 0)
+    assert [e.type for e in node.step([opened(2, call="c", role="caller")], 0)] == ["stream_start"]
+
+
 def test_a_sender_that_bursts_is_not_taken_to_have_paused(node, speech):
     node.step([opened(1), Audio(1, raw(speech[11000:17000], "ULAW"))], 10)
-    assert node.step([], 10.9) == []
+    node.table.reset_baseline("s#1")  # which is no sign that more audio is coming
+    assert [event.kind for event in node.step([], 10.9)] == ["baseline_reset"]
     assert [event.type for event in node.step([], 11.1)] == ["utterance"]
 
 
 def test_a_full_queue_turns_live_audio_into_a_gap_and_makes_recordings_wait(node, monkeypatch):
     monkeypatch.setattr(worker_queue, "LIVE_BYTES", 2 * worker_queue.RECORDED_BYTES)
     node.table.send(node, [opened(1)])
-    for _ in range(1000):
-        node.table.send(node, [Audio(1, b"\xff" * 8000)])
+    for frame in [*[Audio(1, b"\xff" * 8000)] * 500, Reformat(1, MULAW)] * 2:
+        node.table.send(node, [frame])
     recording = threading.Thread(target=node.table.queues[0].wait_for_room)
     recording.start()
     recording.join(0.1)
