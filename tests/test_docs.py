@@ -23,7 +23,7 @@ LAYERS = [
     "cli",
 ]
 TRAINING_STAGES = [
-    "dask_cluster folds progress rows",
+    "dask_cluster folds progress training_set",
     "corpus",
     "extraction",
     "sampling",

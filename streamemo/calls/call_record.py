@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from streamemo.calls.coverage import NOTABLE_S, UNANALYSED, Span
 from streamemo.calls.stream_record import StreamRecord
+from streamemo.calls.unanalysed_time import NOTABLE_S, UNANALYSED, Span
 from streamemo.events import LONGEST_HOLD_S, EndReason, Event, StreamStart
 
 LEGS_APART_S = 60.0  # how long after one side of a call has ended another may still begin

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from streamemo.calls.coverage import Coverage, Span
+from streamemo.calls.unanalysed_time import Coverage, Span
 from streamemo.events import ANGER, Alert, Event, Notice, StreamEnd, StreamStart, Utterance
 from streamemo.text import is_url
 

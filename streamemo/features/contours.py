@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from streamemo.arrays import Floats
-from streamemo.features.blocks import HOP_S, WINDOW_S
+from streamemo.features.framing import HOP_S, WINDOW_S
 
 N_MFCC = 12
 NAMES = ("zcr", "energy", "pitch", "hnr", *(f"mfcc{n + 1}" for n in range(N_MFCC)))

@@ -12,8 +12,8 @@ from functools import cache
 import numpy as np
 
 from streamemo.arrays import Floats
-from streamemo.features.blocks import HOP_S, WINDOW_S, Blocks
 from streamemo.features.contours import power_spectrum
+from streamemo.features.framing import HOP_S, WINDOW_S, Blocks
 from streamemo.files import cache_folder, write_whole
 
 GRAPH_VERSION = 3  # a change to the graph changes the features, and so the model format too

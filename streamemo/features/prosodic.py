@@ -6,8 +6,8 @@ import numpy as np
 
 from streamemo.arrays import Floats
 from streamemo.features import contours
-from streamemo.features.blocks import Blocks
 from streamemo.features.contours import ENERGY, MFCC, PITCH, TINY
+from streamemo.features.framing import Blocks
 
 BLOCK_FRAMES = 100
 STATISTICS = (

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from streamemo.arrays import Floats
-from streamemo.model.classifier import Classifier
+from streamemo.model.classifiers import Classifier
 from streamemo.model.parameters import Parameters
 from streamemo.model.projection import Projection
 

@@ -16,7 +16,7 @@ from streamemo.model.baseline import (
     length_weight,
     subtract_baselines,
 )
-from streamemo.model.classifier import Classifier, SpeechCheck
+from streamemo.model.classifiers import Classifier, SpeechCheck
 from streamemo.model.file_format import write_model_file
 from streamemo.model.parameters import Parameters
 from streamemo.model.projection import Projection

@@ -8,7 +8,7 @@ from functools import partial
 
 from streamemo.events import Event
 from streamemo.runner.commands import Batch
-from streamemo.runner.lifecycle import StreamTable
+from streamemo.runner.stream_table import StreamTable
 from streamemo.runner.supervision import AnyWorker, SupervisedWorker
 
 # Each live stream delays the next batch by this much, up to a limit: with many calls, a few

@@ -18,7 +18,7 @@ from streamemo.events import Alert, EndReason, Event, Notice, NoticeKind
 from streamemo.monitor.alerts import AlertRule
 from streamemo.runner.commands import AnalysisSettings
 from streamemo.runner.dispatcher import Dispatcher
-from streamemo.runner.lifecycle import StreamTable
+from streamemo.runner.stream_table import StreamTable
 from streamemo.runner.supervision import AnyWorker
 from streamemo.runner.worker import Worker
 from streamemo.runner.worker_process import WorkerProcess

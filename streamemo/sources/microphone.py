@@ -12,9 +12,9 @@ from streamemo.arrays import Floats
 from streamemo.audio.formats import Format
 from streamemo.errors import SourceError
 from streamemo.events import NoticeKind
+from streamemo.sources.channel_streams import LIVE_PATIENCE_S, Tracks, drain
 from streamemo.sources.frames import Emit, Frame, Note
 from streamemo.sources.source import Source, SourceKind
-from streamemo.sources.tracks import LIVE_PATIENCE_S, Tracks, drain
 
 BLOCK_S = 0.02
 MUTE_AFTER_S = 3.0

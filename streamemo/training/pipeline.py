@@ -9,14 +9,14 @@ from streamemo.arrays import Labels
 from streamemo.errors import CorpusError, StreamemoError
 from streamemo.events import NEUTRAL
 from streamemo.model.baseline import BaselineModel
-from streamemo.model.classifier import Classifier
+from streamemo.model.classifiers import Classifier
 from streamemo.model.model import Model
 from streamemo.model.network import Network
 from streamemo.model.projection import Projection
 from streamemo.training.corpus.checks import check_enough
 from streamemo.training.corpus.clips import Clip
 from streamemo.training.corpus.fingerprints import pack_fingerprints
-from streamemo.training.extraction.examples import Examples
+from streamemo.training.extraction.clip_features import Examples
 from streamemo.training.extraction.extract import extract_features
 from streamemo.training.extraction.projection import (
     choose_n_components,
@@ -26,13 +26,13 @@ from streamemo.training.extraction.projection import (
 )
 from streamemo.training.network.stacking import fit_networks
 from streamemo.training.progress import Progress, silent
-from streamemo.training.rows import TrainingSet
 from streamemo.training.sampling.sampler import make_samplers
 from streamemo.training.sampling.table import make_table
 from streamemo.training.sampling.voice_axes import find_voice_axes
 from streamemo.training.settings import Settings
 from streamemo.training.speech_check import bundled_speech_check
-from streamemo.training.trees.relevance import scale_by_relevance
+from streamemo.training.training_set import TrainingSet
+from streamemo.training.trees.input_scaling import scale_by_relevance
 from streamemo.training.trees.svm import fit_tree
 
 RARE_ON_CALLS = ("disgust", "fear")  # taken to be half as common as the other emotions

@@ -4,15 +4,15 @@ import numpy as np
 
 from streamemo.arrays import Floats, Ints
 from streamemo.features import FeatureSet
-from streamemo.model.classifier import NOT_SPEECH, SPEECH, SpeechCheck
+from streamemo.model.classifiers import NOT_SPEECH, SPEECH, SpeechCheck
 from streamemo.model.loading import BUNDLED, load_model
 from streamemo.training.extraction.projection import (
     fit_projection,
     followed_by,
     project,
 )
-from streamemo.training.rows import TrainingSet, balanced, subsample
-from streamemo.training.trees.relevance import relevant_axes
+from streamemo.training.training_set import TrainingSet, balanced, subsample
+from streamemo.training.trees.input_scaling import relevant_axes
 from streamemo.training.trees.svm import Split, SvmSettings, fit_tree
 
 MOST_SPEECH_ROWS = 24_000

@@ -1,6 +1,6 @@
 """Events as lines of text for a person."""
 
-from streamemo.calls.coverage import describe_unanalysed
+from streamemo.calls.unanalysed_time import describe_unanalysed
 from streamemo.events import UNCERTAIN, Alert, Event, Notice, StreamEnd, StreamStart, Utterance
 from streamemo.text import clock, count, printable
 from streamemo.views.timeline import style_of

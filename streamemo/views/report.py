@@ -7,7 +7,7 @@ from itertools import groupby
 
 from streamemo.calls.call_record import CallPart, CallRecord
 from streamemo.calls.call_table import CallTable
-from streamemo.calls.coverage import NOTABLE_S, UNANALYSED, describe_unanalysed
+from streamemo.calls.unanalysed_time import NOTABLE_S, UNANALYSED, describe_unanalysed
 from streamemo.events import EndReason, Event
 from streamemo.text import clock, count
 from streamemo.views.html_page import page, safe, table, tiles

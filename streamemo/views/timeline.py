@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from streamemo.calls.coverage import UNANALYSED, Span
+from streamemo.calls.unanalysed_time import UNANALYSED, Span
 from streamemo.events import UNCERTAIN
 
 

@@ -5,8 +5,8 @@ import pytest
 from streamemo.audio.formats import Format
 from streamemo.runner import worker_queue
 from streamemo.runner.commands import AnalysisSettings, Batch
-from streamemo.runner.lifecycle import StreamTable
 from streamemo.runner.shedding import Shedder
+from streamemo.runner.stream_table import StreamTable
 from streamemo.runner.worker import Worker
 from streamemo.sources.frames import Audio, Close, Open, Reformat
 from streamemo.sources.source import Source, SourceKind

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from streamemo.errors import SourceError
 from streamemo.sources.options import FeedOptions
-from streamemo.sources.recordings.blocks import CUT_OFF, Block
 from streamemo.sources.recordings.bytestream import ByteStream
 from streamemo.sources.recordings.reader import read_recording
+from streamemo.sources.recordings.reader_output import CUT_OFF, Block
 from tests.helpers import pieces, voice
 
 STEREO = np.random.default_rng(0).uniform(-1, 1, (1001, 2))

@@ -7,7 +7,7 @@ from streamemo.model.network import LEAST_CHANCE, Network
 from streamemo.model.parameters import Parameters
 from streamemo.training import FeatureSet, Settings
 from streamemo.training.corpus.clips import Clip
-from streamemo.training.extraction.examples import Examples
+from streamemo.training.extraction.clip_features import Examples
 from streamemo.training.network.adamw import AdamW
 from streamemo.training.network.ensemble import FoldEnsemble, _gradients
 from streamemo.training.network.stacking import reduce_inputs

@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamemo.arrays import Floats
-from streamemo.sources.recordings.blocks import Block
+from streamemo.sources.recordings.reader_output import Block
 
 WINDOW_S = 0.25
 QUIETEST_POWER = 10 ** (-55 / 10)

@@ -8,9 +8,9 @@ import av
 
 from streamemo.audio.formats import Format, check_channels
 from streamemo.errors import SourceError
-from streamemo.sources.recordings.blocks import CUT_OFF, DAMAGED, Block, Damage, Piece
 from streamemo.sources.recordings.bytestream import ByteStream, Part, Window
 from streamemo.sources.recordings.containers import WAV, Container
+from streamemo.sources.recordings.reader_output import CUT_OFF, DAMAGED, Block, Damage, Piece
 
 BLOCK_SAMPLES = 1 << 17  # of a file; a pipe's frames are not held back
 SLACK_S = 0.5  # codecs pad and trim, so stated times are only this exact

@@ -7,7 +7,6 @@ from streamemo.audio.codecs import make_decoder
 from streamemo.audio.formats import SAMPLE_BYTES, Format
 from streamemo.errors import SourceError
 from streamemo.sources.options import FeedOptions
-from streamemo.sources.recordings.blocks import CUT_OFF, DAMAGED, Block, NextPart, Piece
 from streamemo.sources.recordings.bytestream import SIGNATURE_BYTES, ByteStream, Part
 from streamemo.sources.recordings.containers import (
     ID3,
@@ -18,6 +17,7 @@ from streamemo.sources.recordings.containers import (
     frames_in,
     identify,
 )
+from streamemo.sources.recordings.reader_output import CUT_OFF, DAMAGED, Block, NextPart, Piece
 from streamemo.sources.recordings.wav import read_raw, read_wav
 
 # Files with no header, as Asterisk and Dialogic name them. All are mono.

@@ -11,16 +11,16 @@ import numpy as np
 from streamemo.audio.formats import SAMPLE_BYTES
 from streamemo.errors import SourceError
 from streamemo.events import EndReason, NoticeKind
+from streamemo.sources.channel_streams import Tracks, drain
 from streamemo.sources.frames import NO_STREAM, Emit, Frame, Note
 from streamemo.sources.options import AGENT, CALLER, MIXED, FeedOptions
 from streamemo.sources.pacing import STEP_S, Pacer
-from streamemo.sources.recordings.blocks import Block, Damage, NextPart, Piece
 from streamemo.sources.recordings.bytestream import open_bytes
 from streamemo.sources.recordings.copied_channels import ChannelComparison
 from streamemo.sources.recordings.reader import read_recording
+from streamemo.sources.recordings.reader_output import Block, Damage, NextPart, Piece
 from streamemo.sources.rtp.pcap import CAPTURE_MAGIC
 from streamemo.sources.source import Source, SourceKind
-from streamemo.sources.tracks import Tracks, drain
 from streamemo.text import clock
 
 # Long, so that a slow writer's audio is cut just as a file's would be.

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from streamemo.audio.formats import FRAME_SIZES, Format, check_channels
 from streamemo.errors import SourceError
-from streamemo.sources.recordings.blocks import CUT_OFF, Block, Piece
 from streamemo.sources.recordings.bytestream import SIGNATURE_BYTES, ByteStream, Part, Signature
 from streamemo.sources.recordings.containers import PROBE_BYTES, WAV, frames_in, identify
+from streamemo.sources.recordings.reader_output import CUT_OFF, Block, Piece
 
 # Writers that cannot seek back put 0 or a size this large; both mean "read to the end".
 UNKNOWN_SIZE = 0x7FFF0000

@@ -10,6 +10,7 @@ from threading import Event
 from streamemo.errors import SourceError
 from streamemo.events import EndReason, NoticeKind
 from streamemo.sources.access import Access
+from streamemo.sources.channel_streams import LIVE_PATIENCE_S, drain
 from streamemo.sources.frames import NO_STREAM, Emit, Note, Open
 from streamemo.sources.options import FeedOptions
 from streamemo.sources.pacing import STEP_S, Pacer
@@ -21,7 +22,6 @@ from streamemo.sources.rtp.receiver import Receiver
 from streamemo.sources.rtp.reorder import OPENING_PACKETS
 from streamemo.sources.rtp.signalling import Signalling
 from streamemo.sources.source import Source, SourceKind
-from streamemo.sources.tracks import LIVE_PATIENCE_S, drain
 
 FRAMES_AT_ONCE = 5000
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from streamemo.audio.formats import FRAME_SIZES, Format
 from streamemo.events import EndReason, NoticeKind
+from streamemo.sources.channel_streams import Tracks
 from streamemo.sources.frames import NO_STREAM, Frame, Note
 from streamemo.sources.options import UNKNOWN
 from streamemo.sources.rtp.flow_description import FlowDescription
@@ -12,7 +13,6 @@ from streamemo.sources.rtp.l16_format import MEASURE_S, MOST_MEASURED, measure_l
 from streamemo.sources.rtp.packet import Packet
 from streamemo.sources.rtp.payloads import COMFORT_NOISE, KEY_PRESS, STATIC_PAYLOADS, Payload
 from streamemo.sources.rtp.reorder import OPENING_PACKETS, Reorderer, distance
-from streamemo.sources.tracks import Tracks
 
 # A timestamp this much further on than the clock, or any way back, was reset by the sender.
 LONGEST_JUMP_S = 60.0

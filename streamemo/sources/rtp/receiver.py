@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable
 
 from streamemo.events import LONGEST_HOLD_S, EndReason, NoticeKind
+from streamemo.sources.channel_streams import ROLES_UNKNOWN
 from streamemo.sources.endpoint import host_port
 from streamemo.sources.frames import NO_STREAM, Frame, Note
 from streamemo.sources.options import AGENT, UNKNOWN, UNNAMED, FeedOptions
@@ -11,7 +12,6 @@ from streamemo.sources.rtp.datagrams import Address
 from streamemo.sources.rtp.flow import Flow
 from streamemo.sources.rtp.flow_description import FlowDescription
 from streamemo.sources.rtp.packet import is_side_traffic, parse_goodbyes, parse_rtp
-from streamemo.sources.tracks import ROLES_UNKNOWN
 
 _Key = tuple[Address, Address, int]
 

@@ -9,6 +9,7 @@ import time
 from threading import Event
 
 from streamemo.events import EndReason, NoticeKind
+from streamemo.sources.channel_streams import LIVE_PATIENCE_S, drain
 from streamemo.sources.endpoint import Endpoint, host_port
 from streamemo.sources.frames import NO_STREAM, Emit, Note
 from streamemo.sources.options import FeedOptions
@@ -18,7 +19,6 @@ from streamemo.sources.rtp.flow_description import FlowDescription
 from streamemo.sources.rtp.payloads import STATIC_PAYLOADS
 from streamemo.sources.rtp.receiver import Receiver
 from streamemo.sources.source import Source, SourceKind
-from streamemo.sources.tracks import LIVE_PATIENCE_S, drain
 
 BUFFER_BYTES = 32 << 20  # Linux caps this at net.core.rmem_max
 BATCH_S = 0.004  # waking for each packet costs more than handling it

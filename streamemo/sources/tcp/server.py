@@ -11,13 +11,13 @@ from typing import cast
 from streamemo.errors import SourceError, describe_failure
 from streamemo.events import EndReason, NoticeKind
 from streamemo.sources.access import Access
+from streamemo.sources.channel_streams import drain
 from streamemo.sources.endpoint import Endpoint, has_spare_files, host_port
 from streamemo.sources.frames import NO_STREAM, Emit, Frame, Note
 from streamemo.sources.options import FeedOptions
 from streamemo.sources.pacing import StallWatch
 from streamemo.sources.source import Source, SourceKind
 from streamemo.sources.tcp.session import Call, Session
-from streamemo.sources.tracks import drain
 
 BATCH_S = 0.005
 SWEEP_S = 0.5

@@ -6,9 +6,9 @@ from typing import Protocol
 from streamemo.audio.formats import Format
 from streamemo.audio.sniffing import Sniffer
 from streamemo.events import LONGEST_HOLD_S, EndReason, NoticeKind
+from streamemo.sources.channel_streams import LIVE_PATIENCE_S, LONGEST_CALL_ID, Tracks
 from streamemo.sources.frames import NO_STREAM, Frame, Note
 from streamemo.sources.options import FeedOptions
-from streamemo.sources.tracks import LIVE_PATIENCE_S, LONGEST_CALL_ID, Tracks
 
 RECONNECT_S = 30.0  # after a connection closes with no word that its call is over
 

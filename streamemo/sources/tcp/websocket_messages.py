@@ -8,12 +8,12 @@ import msgspec
 
 from streamemo.errors import SourceError
 from streamemo.events import EndReason, NoticeKind
+from streamemo.sources.channel_streams import Tracks
 from streamemo.sources.options import MIXED, UnknownRole, role_of_side
 from streamemo.sources.tcp import dialects
 from streamemo.sources.tcp.dialects import asterisk, freeswitch
 from streamemo.sources.tcp.dialects.greeting import Greeting
 from streamemo.sources.tcp.session import Call
-from streamemo.sources.tracks import Tracks
 
 TRACKS = ("inbound", "outbound")  # in the order that `--roles` names them
 JITTER_S = 0.1

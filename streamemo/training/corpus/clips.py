@@ -10,9 +10,9 @@ import numpy as np
 from streamemo.arrays import Floats, Ints
 from streamemo.errors import CorpusError, SourceError
 from streamemo.sources.options import FeedOptions
-from streamemo.sources.recordings.blocks import Block, Damage
 from streamemo.sources.recordings.bytestream import open_bytes
 from streamemo.sources.recordings.reader import read_recording
+from streamemo.sources.recordings.reader_output import Block, Damage
 
 OVERRUN_S = 1.0  # an end may be rounded up; further past the recording's, it is in another unit
 

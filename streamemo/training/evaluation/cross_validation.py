@@ -13,12 +13,12 @@ from streamemo.model.model import Model
 from streamemo.training.corpus.checks import check_enough
 from streamemo.training.corpus.clips import Clip, clip_groups
 from streamemo.training.evaluation.predictions import Predictions, pool, predict
-from streamemo.training.extraction.examples import Examples
+from streamemo.training.extraction.clip_features import Examples
 from streamemo.training.folds import assign_folds, inner_folds
 from streamemo.training.pipeline import fit_model, make_tree_inputs
 from streamemo.training.progress import Progress, silent
-from streamemo.training.rows import subsample
 from streamemo.training.settings import Settings
+from streamemo.training.training_set import subsample
 from streamemo.training.trees.flat_classifiers import flat_classifier
 
 DEFAULT_FOLDS = 5

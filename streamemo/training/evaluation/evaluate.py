@@ -17,7 +17,7 @@ from streamemo.training.corpus.fingerprints import recognised
 from streamemo.training.evaluation.cross_validation import choose_folds, cross_validate
 from streamemo.training.evaluation.predictions import Predictions, predict
 from streamemo.training.evaluation.scores import Scores, choices, score
-from streamemo.training.extraction.examples import NO_SPEECH, Examples
+from streamemo.training.extraction.clip_features import NO_SPEECH, Examples
 from streamemo.training.extraction.extract import extract_features
 from streamemo.training.pipeline import extract_for_training
 from streamemo.training.progress import Progress, silent

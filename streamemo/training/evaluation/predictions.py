@@ -10,7 +10,7 @@ from streamemo.events import NEUTRAL
 from streamemo.model.baseline import CalmUtterances, length_weight
 from streamemo.model.model import Model
 from streamemo.training.corpus.clips import Clip
-from streamemo.training.extraction.examples import Examples
+from streamemo.training.extraction.clip_features import Examples
 from streamemo.training.sampling.baselines import pick_calm
 
 N_BASELINE_CLIPS = 3

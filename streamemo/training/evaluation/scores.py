@@ -9,7 +9,7 @@ import numpy as np
 from streamemo.arrays import Bools, Floats, Ints
 from streamemo.training.corpus.clips import clip_groups
 from streamemo.training.evaluation.predictions import Predictions
-from streamemo.training.rows import balanced
+from streamemo.training.training_set import balanced
 
 N_RESAMPLES = 1000
 FEWEST_GROUPS_TO_RESAMPLE = 5

@@ -19,7 +19,7 @@ FEATURE_CODE = (
     "monitor/frontend.py",
     "sources/recordings/*.py",
     "training/corpus/clips.py",
-    "training/extraction/examples.py",
+    "training/extraction/clip_features.py",
     "training/extraction/extract.py",
     "training/extraction/simulated_line.py",
 )

@@ -14,7 +14,7 @@ from streamemo.features import FeatureSet
 from streamemo.monitor.frontend import Frontend, Segment
 from streamemo.training.corpus.clips import Clip, read_clips
 from streamemo.training.extraction import cache
-from streamemo.training.extraction.examples import NO_SPEECH, Examples, is_harsh
+from streamemo.training.extraction.clip_features import NO_SPEECH, Examples, is_harsh
 from streamemo.training.extraction.simulated_line import PACKET_S, SimulatedLine, random_line
 from streamemo.training.progress import Progress, silent
 

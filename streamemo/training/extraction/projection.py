@@ -5,7 +5,7 @@ from sklearn.utils.extmath import randomized_svd
 
 from streamemo.arrays import Floats
 from streamemo.model.projection import FURTHEST, Projection
-from streamemo.training.rows import subsample
+from streamemo.training.training_set import subsample
 
 MOST_ROWS = 16_000
 # Between keeping each component's variance (0) and making them all equal (1). The largest

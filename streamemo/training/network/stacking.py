@@ -15,8 +15,8 @@ from streamemo.model.network import Network
 from streamemo.training.folds import inner_folds
 from streamemo.training.network.ensemble import FoldEnsemble
 from streamemo.training.progress import Progress, silent
-from streamemo.training.rows import TrainingSet
 from streamemo.training.sampling.sampler import RowSampler, in_pieces
+from streamemo.training.training_set import TrainingSet
 
 N_MEMBERS = 5
 N_INPUTS = 128  # of the finished networks

@@ -11,8 +11,8 @@ own shift.
 import numpy as np
 
 from streamemo.arrays import Floats, Ints
-from streamemo.training.rows import means_by
 from streamemo.training.sampling.table import RowTable, number_pairs
+from streamemo.training.training_set import means_by
 
 BORROWED_STRENGTH = (0.6, 1.4)
 

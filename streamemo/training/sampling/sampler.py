@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamemo.arrays import Floats, Ints
-from streamemo.training.rows import TrainingSet, balanced
 from streamemo.training.sampling.baselines import pick_calm, subtract_random_baselines
 from streamemo.training.sampling.emotion_shifts import EmotionShifts
 from streamemo.training.sampling.table import RowTable
+from streamemo.training.training_set import TrainingSet, balanced
 
 PIECE_ROWS = 2048
 

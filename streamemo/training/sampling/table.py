@@ -11,7 +11,7 @@ from streamemo.arrays import Bools, Floats, Ints, Labels
 from streamemo.events import NEUTRAL
 from streamemo.model.baseline import length_weight
 from streamemo.model.parameters import Parameters
-from streamemo.training.extraction.examples import Examples, is_harsh
+from streamemo.training.extraction.clip_features import Examples, is_harsh
 
 HARSH_WEIGHT = 0.6
 BORROWED_WEIGHT = 0.5  # of a row whose emotion is borrowed: it is only roughly right

@@ -4,8 +4,8 @@ import numpy as np
 from scipy import linalg
 
 from streamemo.arrays import Floats
-from streamemo.training.rows import means_by
 from streamemo.training.sampling.table import RowTable
+from streamemo.training.training_set import means_by
 
 N_AXES = 48
 CORPUS_PENALTY = 100.0

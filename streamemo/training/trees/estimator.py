@@ -11,13 +11,13 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, v
 from streamemo.arrays import Floats, Labels
 from streamemo.errors import ModelError
 from streamemo.features import FeatureSet
-from streamemo.model.classifier import Classifier
+from streamemo.model.classifiers import Classifier
 from streamemo.model.model import Model
 from streamemo.model.projection import Projection
 from streamemo.model.provenance import Provenance
 from streamemo.training.extraction.projection import fit_projection, project
 from streamemo.training.progress import Progress, silent
-from streamemo.training.rows import TrainingSet, balanced
+from streamemo.training.training_set import TrainingSet, balanced
 from streamemo.training.trees.svm import Split, SvmSettings, fit_tree
 
 

@@ -16,7 +16,7 @@ from streamemo.model.provenance import Provenance, Search
 from streamemo.training.dask_cluster import share
 from streamemo.training.folds import assign_folds, inner_folds
 from streamemo.training.progress import Progress
-from streamemo.training.rows import TrainingSet, balanced, subsample
+from streamemo.training.training_set import TrainingSet, balanced, subsample
 from streamemo.training.trees.estimator import TreeClassifier
 from streamemo.training.trees.ga_fitness import FitnessSample, make_fitness_sample
 from streamemo.training.trees.svm import Split, SvmSettings

@@ -15,7 +15,7 @@ from threadpoolctl import ThreadpoolController
 
 from streamemo.arrays import Bools, Floats, Ints
 from streamemo.model.tree import rbf_kernel
-from streamemo.training.rows import balanced
+from streamemo.training.training_set import balanced
 from streamemo.training.trees.svm import SvmSettings
 
 DEFAULT_C = 2.0

@@ -16,7 +16,7 @@ from streamemo.errors import StreamemoError
 from streamemo.model.tree import Node, Tree, rbf_kernel
 from streamemo.training.folds import inner_folds
 from streamemo.training.progress import Progress, silent
-from streamemo.training.rows import TrainingSet, subsample
+from streamemo.training.training_set import TrainingSet, subsample
 
 C_CHOICES = {"rbf": (0.3, 1.5, 8.0), "linear": (0.03, 0.3, 3.0)}
 MOST_STEPS = 60

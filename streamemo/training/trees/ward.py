@@ -12,7 +12,7 @@ from streamemo.arrays import Floats
 from streamemo.model.provenance import Clustering, Provenance
 from streamemo.training.folds import inner_folds
 from streamemo.training.progress import Progress
-from streamemo.training.rows import TrainingSet, subsample
+from streamemo.training.training_set import TrainingSet, subsample
 from streamemo.training.trees.estimator import TreeClassifier
 from streamemo.training.trees.flat_classifiers import FLAT_NAMES, fit_and_predict
 from streamemo.training.trees.svm import Split, SvmSettings

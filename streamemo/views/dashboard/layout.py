@@ -9,8 +9,8 @@ from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
 from streamemo.calls.call_table import CallTable
-from streamemo.calls.coverage import UNANALYSED, describe_unanalysed
 from streamemo.calls.stream_record import StreamRecord
+from streamemo.calls.unanalysed_time import UNANALYSED, describe_unanalysed
 from streamemo.events import Event, StreamStart
 from streamemo.status import Meter
 from streamemo.text import clock, count, printable

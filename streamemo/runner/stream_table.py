@@ -39,6 +39,7 @@ from streamemo.runner.notice_limit import NoticeLimit
 from streamemo.runner.shedding import Shedder
 from streamemo.runner.stream_names import StreamNames
 from streamemo.runner.worker_queue import WorkerQueue
+from streamemo.sources.channel_streams import LIVE_PATIENCE_S, ROLES_UNKNOWN
 from streamemo.sources.frames import (
     NO_STREAM,
     Audio,
@@ -52,7 +53,6 @@ from streamemo.sources.frames import (
 )
 from streamemo.sources.options import AGENT, CALLER, UNKNOWN, UNNAMED
 from streamemo.sources.source import Source
-from streamemo.sources.tracks import LIVE_PATIENCE_S, ROLES_UNKNOWN
 from streamemo.status import Meter
 from streamemo.text import encodable
 

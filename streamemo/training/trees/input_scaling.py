@@ -9,7 +9,7 @@ from streamemo.arrays import Floats, Ints
 from streamemo.model.projection import Projection
 from streamemo.model.tree import rbf_kernel
 from streamemo.training.extraction.projection import followed_by
-from streamemo.training.rows import TrainingSet, balanced, subsample
+from streamemo.training.training_set import TrainingSet, balanced, subsample
 from streamemo.training.trees.svm import kernel_design
 
 FEWEST_ROWS = 4000  # with fewer, it fits the rows so well that calibration suffers
