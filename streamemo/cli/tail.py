@@ -116,11 +116,13 @@ def _show_dashboard(
         console = Console()
         console.print(board.render(console.width, max(console.height, 40), final=True))
         return
+
+    def warn(message: str) -> None:
+        board.write([Notice(kind=NoticeKind.READING, message=message)])
+
     with contextlib.closing(board):
         board.show(lambda: signal.raise_signal(signal.SIGINT))
-        for batch in read(
-            True, lambda text: board.write([Notice(kind=NoticeKind.READING, message=text)])
-        ):
+        for batch in read(True, warn):
             board.write([event for _, event in batch])
         while True:  # a pipe has ended, but its picture stays until the user quits
             time.sleep(0.2)

@@ -97,9 +97,7 @@ class _Reader:
                 messages = await consumer.fetch(BATCH, POLL_S)
             except TimeoutError:
                 messages = []
-                info = (
-                    await consumer.consumer_info()
-                )  # raises if the connection or consumer is gone
+                info = await consumer.consumer_info()  # raises if it or the connection is gone
                 if not (self._follow or info.num_pending or info.num_ack_pending):
                     break
             await self._deliver(messages, caught_up_at=state.last_seq)

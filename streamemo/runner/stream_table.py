@@ -107,9 +107,7 @@ class StreamTable:
         self._opened: dict[int, _Stream] = {}  # until its source closes it
         self._waiting: dict[int, _Stream] = {}  # these two are oldest first
         self._resumable: dict[int, _Stream] = {}
-        self._unended: dict[
-            int, _Stream
-        ] = {}  # until its last event, which a fault may bring early
+        self._unended: dict[int, _Stream] = {}  # until its last event, which may come first
         self._n_live_analysed = 0
         self._calls, self._names, self._notice_limit = CallIndex(), StreamNames(), NoticeLimit()
         self._expired_s = 0.0

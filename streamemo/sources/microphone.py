@@ -104,15 +104,8 @@ class MicrophoneSource(Source):
                     block, overflowed = self._blocks.get(timeout=LOST_AFTER_S)
                 except queue.Empty:
                     lost_at = time.monotonic() - LOST_AFTER_S
-                    emit(
-                        [
-                            Note(
-                                number,
-                                NoticeKind.DEVICE_LOST,
-                                "the microphone stopped; waiting for it",
-                            )
-                        ]
-                    )
+                    message = "the microphone stopped; waiting for it"
+                    emit([Note(number, NoticeKind.DEVICE_LOST, message)])
                     stream.close()
                     if reopened := self._reopen(stop):
                         stream = reopened
@@ -120,9 +113,7 @@ class MicrophoneSource(Source):
                     tracks.gap(time.monotonic() - lost_at, lost=True)
                     continue
                 if overflowed:
-                    frames.append(
-                        Note(number, NoticeKind.AUDIO_DROPPED, "the microphone overflowed")
-                    )
+                    tracks.note(NoticeKind.AUDIO_DROPPED, "the microphone overflowed")
                 zeros_s = -np.inf if block.any() else zeros_s + BLOCK_S
                 if zeros_s >= MUTE_AFTER_S:
                     zeros_s = -np.inf

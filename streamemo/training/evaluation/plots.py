@@ -109,6 +109,5 @@ def plot_reliability(scores: Scores) -> bytes:
 
 
 def _plain(label: str) -> str:
-    return printable(label if len(label) <= 20 else label[:19] + "…").replace(
-        "$", r"\$"
-    )  # between dollars, matplotlib would read TeX
+    text = printable(label if len(label) <= 20 else label[:19] + "…")
+    return text.replace("$", r"\$")  # between dollars, matplotlib would read TeX
