@@ -20,19 +20,38 @@ from streamemo.training.progress import silent
 from streamemo.training.settings import Settings
 from streamemo.training.speech_check import fit_speech_check
 
-EMOTIONS = ("anger", "disgust", "fear", "happiness", "neutral", "sadness")
+CORPORA = (
+    *("cremad", "emodb", "banglaser", "javanese", "indowave", "emogator"),  # acted
+    *("librispeech", "speechocean"),  # read aloud
+)
+EMOTIONS = ("anger", "disgust", "fear", "happiness", "neutral", "sadness", "surprise")
+CHEERFUL = ("amusement", "elation", "relief")  # laughs, cheers and sighs count as happiness
 RECIPES = {
-    # Trained with ordinary speech, its plain tree hardly ever hears anger in a calm voice.
+    # Trained with ordinary speech, its plain tree seldom hears anger in a calm voice.
     "default": Settings(
         "ward",
         FeatureSet("encoder"),
         augment=6,
         fading=0.4,
         speech_check=False,
-        parameters=Parameters(calm_below=0.08),
+        parameters=Parameters(calm_below=0.2, angry_margin=0.12),
     ),
+    # It mistakes lively talk for anger far more often, so its alert asks for higher odds.
     "classic": Settings(
-        "ward", FeatureSet("is09"), augment=4, neutral_prior=0.65, speech_check=False
+        "ward",
+        FeatureSet("is09"),
+        augment=4,
+        fading=0.4,
+        neutral_prior=0.65,
+        speech_check=False,
+        parameters=Parameters(
+            calm_below=0.2,
+            reference_odds=4.3,
+            usual_share=0.2,
+            most_relief=0.9,
+            first_reference_odds=1.5,
+            not_cheerful_odds=-0.9,
+        ),
     ),
 }
 PROMPTS = Path("/usr/share/asterisk/sounds")  # Debian's asterisk-core-sounds-{en,es,fr,it,ru}-wav
@@ -43,8 +62,9 @@ OTHER_SOUND_COPIES = 9
 
 
 def speech_clips(data):
-    corpora = (data / name for name in ("cremad", "emodb", "librispeech"))
-    return load_corpus(*corpora, emotions=EMOTIONS) + prompt_clips()
+    clips = load_corpus(*(data / name for name in CORPORA))
+    clips = [replace(c, emotion="happiness") if c.emotion in CHEERFUL else c for c in clips]
+    return [clip for clip in clips if clip.emotion in EMOTIONS] + prompt_clips()
 
 
 def prompt_clips():
@@ -95,8 +115,11 @@ def extract(name, data, progress=silent):
 
 def speech_check(speech, other):
     recordings = np.unique_inverse([str(clip.path) for clip in other.clips]).inverse_indices
+    # Laughs and gasps are too like barks and sneezes for the check to be taught to pass them.
+    has_words = np.array([Path(clip.corpus).name != "emogator" for clip in speech.clips])
+    words = speech.where(has_words[speech.clip_index])
     return fit_speech_check(
-        speech.features, speech.groups, other.features, recordings[other.clip_index]
+        words.features, words.groups, other.features, recordings[other.clip_index]
     )
 
 

@@ -13,6 +13,8 @@ from typing import TYPE_CHECKING, Any
 from streamemo.errors import StreamemoError
 from streamemo.events import (
     Alert,
+    AlertEnd,
+    AlertEndReason,
     EndReason,
     Event,
     Notice,
@@ -22,9 +24,10 @@ from streamemo.events import (
     Utterance,
     parse_event,
 )
-from streamemo.monitor.alerts import AlertRule
+from streamemo.monitor.alert_rule import AlertRule
 
 if TYPE_CHECKING:
+    from streamemo.audio.levels import Levels
     from streamemo.model.loading import load_model
     from streamemo.model.model import Model
     from streamemo.monitor.monitor import Monitor
@@ -32,9 +35,12 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Alert",
+    "AlertEnd",
+    "AlertEndReason",
     "AlertRule",
     "EndReason",
     "Event",
+    "Levels",
     "Model",
     "Monitor",
     "Notice",
@@ -49,6 +55,7 @@ __all__ = [
 ]
 # These load NumPy, which `tail` does not need and `listen` must first limit to one thread.
 _LAZY = {
+    "Levels": "audio.levels",
     "Model": "model.model",
     "load_model": "model.loading",
     "Monitor": "monitor.monitor",

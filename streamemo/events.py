@@ -43,6 +43,7 @@ class NoticeKind(_OpenEnum):
     UNKNOWN_FORMAT = auto()
     WRONG_FORMAT = auto()
     NO_SPEECH = auto()
+    BACKGROUND_TALK = auto()
     ROLES_UNKNOWN = auto()
     UNKNOWN_ROLE = auto()
     SILENT_MICROPHONE = auto()
@@ -80,6 +81,13 @@ class EndReason(_OpenEnum):
     ROLE_CHANGED = auto()
     SHUTDOWN = auto()
     ERROR = auto()
+
+
+class AlertEndReason(_OpenEnum):
+    """Why an episode ended."""
+
+    CALMED = auto()
+    LAPSED = auto()
 
 
 class _Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="type"):
@@ -125,6 +133,7 @@ class Utterance(_Event, frozen=True, kw_only=True, tag="utterance"):
     probabilities: dict[str, Share]
     baseline_ready: bool | None = None
     baseline_progress: Share | None = None
+    score: Annotated[float, msgspec.Meta(ge=0)] | None = None  # logs of 0.1.0 do not have it
     alerting: bool = False
     loss: Share = 0.0
 
@@ -144,8 +153,16 @@ class Alert(_Event, frozen=True, kw_only=True, tag="alert"):
 
     rule: str
     emotion: str
+    start: Seconds | None = None  # logs of release 0.1.0 do not have it
     at: Seconds
     text: str
+
+
+class AlertEnd(_Event, frozen=True, kw_only=True, tag="alert_end"):
+    """The episode that an alert began is over. It has that alert's `id`."""
+
+    at: Seconds
+    reason: AlertEndReason = msgspec.field(default_factory=lambda: AlertEndReason.CALMED)
 
 
 class StreamEnd(_Event, frozen=True, kw_only=True, tag="stream_end"):
@@ -169,7 +186,7 @@ class Notice(_Event, frozen=True, kw_only=True, tag="notice"):
     traceback: str | None = None
 
 
-Event = StreamStart | Utterance | Alert | StreamEnd | Notice
+Event = StreamStart | Utterance | Alert | AlertEnd | StreamEnd | Notice
 
 _encoder = msgspec.json.Encoder()
 _decoder: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)

@@ -103,7 +103,17 @@ def heard(events):
 
 def monitor_events(model, samples, rate=RATE, **options):
     monitor = streamemo.Monitor(model, rate, **options)
-    return [json.loads(event.to_json()) for event in monitor.feed(samples) + monitor.close()]
+    return as_dicts(monitor.feed(samples) + monitor.close())
+
+
+def as_dicts(events):
+    return [json.loads(event.to_json()) for event in events]
+
+
+def speech_level(samples):
+    """The root mean square of the frames within 20 dB of the loudest."""
+    powers = np.square(samples[: len(samples) // 240 * 240].reshape(-1, 240)).mean(axis=1)
+    return float(np.sqrt(powers[powers > powers.max() / 100].mean()))
 
 
 def voice(hz, duration_s, swing=0.0, dullness=1.0, rate=RATE):
@@ -247,7 +257,7 @@ def ffmpeg(*arguments):
 
 def analyse(model, path, **options):
     """The events that `listen` gives for a file, without starting a process."""
-    return [json.loads(e.to_json()) for e in streamemo.classify_file(model, path, **options)]
+    return as_dicts(streamemo.classify_file(model, path, **options))
 
 
 def kinds(events):

@@ -7,7 +7,7 @@ import jsonschema
 import pytest
 
 from scripts.make_docs import event_schema
-from streamemo import EndReason, NoticeKind, load_model
+from streamemo import AlertEndReason, EndReason, NoticeKind, load_model
 from tests.helpers import DEMO, ROOT, analyse, of_type, parse, run, run_here
 
 SCHEMA = json.loads((ROOT / "docs/events.schema.json").read_text())
@@ -29,7 +29,7 @@ TRAINING_STAGES = [
     "sampling",
     "network",
     "trees",
-    "settings speech_check",
+    "alert_threshold settings speech_check",
     "pipeline",
     "evaluation",
 ]
@@ -109,7 +109,9 @@ def test_the_architecture_names_files_that_exist():
 
 def test_every_kind_of_notice_and_end_reason_is_documented():
     text = (ROOT / "docs/events.md").read_text("utf-8")
-    assert [value for value in (*NoticeKind, *EndReason) if f"`{value}`" not in text] == []
+    assert [
+        value for value in (*NoticeKind, *EndReason, *AlertEndReason) if f"`{value}`" not in text
+    ] == []
 
 
 def test_the_worked_utterance_is_what_the_default_model_gives(default):

@@ -1,12 +1,13 @@
 """Cut a stream of samples into utterances with WebRTC's voice activity detector."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import webrtcvad
 
 from streamemo.arrays import NO_SAMPLES, Floats
+from streamemo.audio.offset import OffsetRemover
 
 SAMPLE_RATES = (8000, 16000, 32000, 48000)  # all that the detector takes
 FRAME_S = 0.03
@@ -29,6 +30,9 @@ FIRST_FLOOR_DB = -35.0
 FLOOR_RISE_DB = 2.0 * FRAME_S
 SILENCE_DB = -85.0
 LOUD_DB = -40.0
+# Frames at a level that is being ignored still count for this long after a louder one, since words
+# end softly.
+TAIL_FRAMES = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +43,8 @@ class Boundary:
     end_s: float
     long_enough: bool
     loud_s: float  # the segmenter's, at that moment
+    closed_s: float  # that moment
+    levels_db: list[float]  # of each frame from its first speech until then
 
 
 class Segmenter:
@@ -49,6 +55,8 @@ class Segmenter:
 
     def __init__(self, sample_rate: int) -> None:
         self.level_db = self.loudest_db = SILENCE_DB
+        self.ignored_db: Callable[[float], float] | None = None  # the level of other talk, by time
+        self._offset = OffsetRemover()
         self._n_loud = 0
         self._rate = sample_rate
         self._frame_size = round(FRAME_S * sample_rate)
@@ -60,6 +68,8 @@ class Segmenter:
         self._start: int | None = None
         self._speech_end = 0
         self._n_speech = 0
+        self._levels: list[float] = []  # of the open utterance
+        self._tail_end = 0
         self._peak_db = LOWEST_PEAK_DB
         self._floor_db = FIRST_FLOOR_DB
 
@@ -74,7 +84,13 @@ class Segmenter:
 
     @property
     def position_s(self) -> float:
-        return self._seconds(self._held_from) + len(self._held) / self._rate
+        """To the end of the last whole frame."""
+        return self._seconds(self._frame)
+
+    @property
+    def offset(self) -> float:
+        """The value that silence has on this line."""
+        return self._offset.offset
 
     def feed(self, samples: Floats) -> Iterator[Floats | Boundary]:
         """Take float32 samples in [-1, 1]. The caller must exhaust the iterator."""
@@ -92,13 +108,17 @@ class Segmenter:
                 continue
             # The detector also hears the quiet frames of a hangover, to learn the line's noise.
             frame = pcm[2 * size * index : 2 * size * (index + 1)]
-            if self._vad.is_speech(frame, self._rate) and is_audible:
+            is_speech = self._vad.is_speech(frame, self._rate) and is_audible
+            if is_speech and self.ignored_db:
+                is_speech = self._stands_out(levels[index], self.ignored_db)
+            if is_speech:
                 if self._start is None:
                     self._forget_before(self._frame - 1 - PRE_ROLL_FRAMES)
-                    self._start, self._n_speech = self._held_from, 0
+                    self._start, self._n_speech, self._levels = self._held_from, 0, []
                 self._speech_end = self._frame
                 self._n_speech += 1
             if self._start is not None:
+                self._levels.append(levels[index])
                 length, quiet = self._frame - self._start, self._frame - self._speech_end
                 hangover = HANGOVER_FRAMES if length < LONG_FRAMES else 1
                 if quiet >= hangover or length >= LONGEST_FRAMES:
@@ -120,7 +140,7 @@ class Segmenter:
         """The frames' levels, which stand out from the line's noise, and them as levelled PCM."""
         audible, gains = [], []
         peak, floor = self._peak_db, self._floor_db
-        levels = (10 * np.log10(np.vecdot(frames, frames) / self._frame_size + 1e-10)).tolist()
+        levels = (10 * np.log10(self._offset.remove(frames) + 1e-10)).tolist()
         for level in levels:
             peak = level if level > peak else max(peak - PEAK_FALL_DB, LOWEST_PEAK_DB)
             floor = max(level, SILENCE_DB) if level < floor else floor + FLOOR_RISE_DB
@@ -133,14 +153,19 @@ class Segmenter:
         scaled = frames * np.array(gains, np.float32)[:, None]
         return levels, audible, scaled.clip(-32767, 32767, out=scaled).astype(np.int16).tobytes()
 
+    def _stands_out(self, level_db: float, ignored_db: Callable[[float], float]) -> bool:
+        if level_db > ignored_db(self._seconds(self._frame - 1)):
+            self._tail_end = self._frame + TAIL_FRAMES
+            return True
+        return self.speaking and self._frame <= self._tail_end
+
     def _close(self) -> Iterator[Floats | Boundary]:
         if self._start is not None:
             start, self._start = self._start, None
             yield self._take_speech()
             long_enough = self._n_speech >= SHORTEST_FRAMES
-            yield Boundary(
-                self._seconds(start), self._seconds(self._speech_end), long_enough, self.loud_s
-            )
+            start_s, end_s = self._seconds(start), self._seconds(self._speech_end)
+            yield Boundary(start_s, end_s, long_enough, self.loud_s, self.position_s, self._levels)
 
     def _take_speech(self) -> Floats:
         speech = self._held[: (self._speech_end - self._held_from) * self._frame_size]

@@ -9,7 +9,16 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from streamemo.calls.unanalysed_time import Coverage, Span
-from streamemo.events import ANGER, Alert, Event, Notice, StreamEnd, StreamStart, Utterance
+from streamemo.events import (
+    ANGER,
+    Alert,
+    AlertEnd,
+    Event,
+    Notice,
+    StreamEnd,
+    StreamStart,
+    Utterance,
+)
 from streamemo.text import is_url
 
 HALF_LIFE_S = 15.0  # of a stream's recent anger
@@ -47,6 +56,8 @@ class StreamRecord:
         elif isinstance(event, Alert):
             self.alerts.append(event)
             self._alerted_at_s = event.at
+        elif isinstance(event, AlertEnd):
+            self._alerted_at_s = None
         elif isinstance(event, Notice):
             self.position_s = max(self.position_s, event.at or 0.0)
         elif isinstance(event, StreamEnd):

@@ -55,7 +55,9 @@ def print_tree(model: "Model") -> None:
 
 def _families(model: "Model", node: "Node") -> str:
     """How many features of each family the node uses or, after a projection, their share of it."""
-    if model.classifier.network:
+    if network := model.classifier.network:
+        if not network.gives_scores:
+            return f"{node.mask.sum()} of the network's {len(node.mask)} learnt features"
         scored = [emotion for emotion, kept in zip(model.emotions, node.mask, strict=True) if kept]
         return printable(f"{len(scored)} of {len(node.mask)} scores: {', '.join(scored)}")
     families = [
@@ -90,6 +92,8 @@ def _facts(model: "Model") -> Iterator[tuple[str, str]]:
         "baseline",
         "yes" if model.baseline else "no: it needs neutral clips of two speakers or more",
     )
+    if model.alert_threshold is not None:
+        yield "alert", f"at {model.alert_threshold:g} of evidence, which is a score of 1"
     yield "parameters", " ".join(f"{name}={x:g}" for name, x in asdict(model.parameters).items())
     if provenance.clips:
         clips = ", ".join(f"{emotion} {n:,}" for emotion, n in provenance.clips.items())

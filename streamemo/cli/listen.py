@@ -19,7 +19,7 @@ from streamemo.cli.options import (
     split_commas,
 )
 from streamemo.errors import StreamemoError
-from streamemo.monitor.alerts import AlertRule
+from streamemo.monitor.alert_rule import AlertRule
 from streamemo.sources.source import Source, SourceKind
 
 AUDIO, ALERTS, OUTPUT, ACCESS, CAPACITY = "Audio", "Alerts", "Output", "Who gets in", "Capacity"
@@ -68,14 +68,31 @@ def listen(
     ] = False,
     alert_emotions: Annotated[
         list[str] | None,
-        option(ALERTS, metavar="EMOTIONS", help="What to watch for.", show_default="anger"),
+        option(
+            ALERTS,
+            metavar="EMOTIONS",
+            help="What a rule of your own watches for. It replaces the model's alert.",
+            show_default="anger",
+        ),
     ] = None,
     alert_threshold: Annotated[
-        float, option(ALERTS, metavar="SECONDS", help="Alert at this much of it…")
-    ] = AlertRule.threshold_s,
+        float | None,
+        option(
+            ALERTS,
+            metavar="SECONDS",
+            help="Alert at this much of it…",
+            show_default=f"{AlertRule.threshold_s:g}",
+        ),
+    ] = None,
     alert_window: Annotated[
-        float, option(ALERTS, metavar="SECONDS", help="…within this long.")
-    ] = AlertRule.window_s,
+        float | None,
+        option(
+            ALERTS,
+            metavar="SECONDS",
+            help="…within this long.",
+            show_default=f"{AlertRule.window_s:g}",
+        ),
+    ] = None,
     webhook: Annotated[
         str | None,
         option(
@@ -192,11 +209,15 @@ def listen(
     options = replace(options, overridden_suffixes=overridden_suffixes(sources, options))
     loaded = load_model(model)
     rule = AlertRule(
-        split_commas(alert_emotions) or AlertRule.emotions, alert_threshold, alert_window
+        split_commas(alert_emotions) or AlertRule.emotions,
+        AlertRule.threshold_s if alert_threshold is None else alert_threshold,
+        AlertRule.window_s if alert_window is None else alert_window,
     )
-    can_alert = alert_emotions or not rule.missing_from(loaded.emotions)  # if not, a notice says so
+    is_timed = (alert_threshold, alert_window) != (None, None)
+    # A model with no anger runs all the same, and a notice says that nothing can alert.
+    has_rule = alert_emotions or (is_timed and not rule.missing_from(loaded.emotions))
     analysis = AnalysisSettings(
-        loaded, Path(model).name, rule if can_alert else None, analyse_agents
+        loaded, Path(model).name, rule if has_rule else None, analyse_agents
     )
     loaded.features.prepare()
     opened = [open_source(source, options) for source in sources]

@@ -61,7 +61,7 @@ Network = Annotated[
     option(
         TREE,
         "--network/--no-network",
-        help="Give the tree the scores of five small networks, not the features themselves.",
+        help="Give the tree what five small networks learn, not the features themselves.",
         show_default="with encoder features, 400 clips and 8 speakers",
     ),
 ]

@@ -19,6 +19,7 @@ from streamemo.files import cache_folder, write_whole
 GRAPH_VERSION = 3  # a change to the graph changes the features, and so the model format too
 BLOCK_FRAMES, SPARE_FRAMES = 200, 60
 FRAMES_PER_STATE = 4
+STRIDE_S = FRAMES_PER_STATE * HOP_S
 _STATES = ("convolved", "layer1", "layer2")
 NAMES = (
     *(f"{s}.{stat}{i}" for stat in ("mean", "std", "trend") for s in _STATES for i in range(384)),

@@ -12,7 +12,7 @@ NOT_SPEECH, SPEECH = "not speech", "speech"
 
 @dataclass(frozen=True)
 class Classifier:
-    """If there is a network, the tree takes its scores. Otherwise it takes the inputs."""
+    """If there is a network, the tree takes its outputs. Otherwise it takes the inputs."""
 
     tree: Tree
     network: Network | None = None

@@ -24,6 +24,8 @@ _FORMAT_1_PARAMETERS = {
     "doubtful_neutral": 0.5,
     "certain_neutral": 0.8,
     "neutral_power": 2.0,
+    "doubtful_anger": 1.0,
+    "certain_anger": 2.0,
     "least_weight": 0.1,
     "equal_blend_weight": 0.6,
     "ready_weight": 2.5,
@@ -46,6 +48,7 @@ def _from_format_1(old: Content) -> Content:
         return {"tree": tree, "network": tree.pop("network", None)}
 
     new: Content = old | {
+        "features": old["features"] | {"aligned": False},
         "projection": old["classifier"]["projection"],
         "classifier": classifier(old["classifier"]["tree"]),
         "parameters": _FORMAT_1_PARAMETERS,

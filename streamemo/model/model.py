@@ -1,5 +1,6 @@
 """A trained model. Live calls and evaluation both classify through its methods."""
 
+import math
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Self
@@ -8,7 +9,7 @@ import numpy as np
 
 from streamemo.arrays import Bools, Floats
 from streamemo.errors import ModelError
-from streamemo.events import ANGER
+from streamemo.events import ANGER, NEUTRAL
 from streamemo.features import FeatureSet
 from streamemo.model.baseline import (
     BaselineModel,
@@ -21,6 +22,8 @@ from streamemo.model.file_format import write_model_file
 from streamemo.model.parameters import Parameters
 from streamemo.model.projection import Projection
 from streamemo.model.provenance import Provenance
+
+TINY = 1e-6
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +47,11 @@ class Model:
     speech_check: SpeechCheck | None = None
     baseline: BaselineModel | None = None
     parameters: Parameters = field(default_factory=Parameters)
+    alert_threshold: float | None = None  # of `AngerScore`; with none, the default rule alerts
+
+    def __post_init__(self) -> None:
+        if self.alert_threshold is not None and not 0 < self.alert_threshold < math.inf:
+            raise ModelError("a model's alert threshold must be a number above 0")
 
     @property
     def emotions(self) -> tuple[str, ...]:
@@ -83,6 +91,11 @@ class Model:
         """That emotion's column of `probabilities`, or zeros if the model does not have it."""
         column: Floats = probabilities @ np.array([name == emotion for name in self.emotions])
         return column
+
+    def anger_odds(self, probabilities: Floats) -> float:
+        """The log of how much likelier one utterance is to be angry than neutral."""
+        chances = dict(zip(self.emotions, probabilities.tolist(), strict=True))
+        return math.log((chances.get(ANGER, 0) + TINY) / (chances.get(NEUTRAL, 0) + TINY))
 
     def with_parameters(self, **changes: Any) -> Self:
         """A copy in which the named `Parameters` have other values."""

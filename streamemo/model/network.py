@@ -1,4 +1,4 @@
-"""The small network that turns projected features into the scores that a tree takes."""
+"""The small network that turns projected features into the inputs of a tree."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,15 +13,17 @@ LEAST_CHANCE = 0.01
 
 @dataclass(frozen=True)
 class Network:
-    """One layer of gated units, which turns a row of inputs into a score for each class."""
+    """One layer of gated units. It gives a score for each class, or else learnt features."""
 
     hidden: np.ndarray  # (n_inputs, 2 × n_units): the units' gates, then their values
     biases: np.ndarray
-    output: np.ndarray  # (n_units, n_classes)
+    output: np.ndarray  # (n_units, n_outputs)
+    gives_scores: bool = True
 
     def __call__(self, inputs: Floats) -> Floats:
         sums, n_units = inputs @ self._hidden + self.biases, len(self.output)
-        return scores(gated(sums[:, :n_units], sums[:, n_units:]) @ self.output)
+        outputs = gated(sums[:, :n_units], sums[:, n_units:]) @ self.output
+        return scores(outputs) if self.gives_scores else outputs
 
     @cached_property
     def _hidden(self) -> Floats:

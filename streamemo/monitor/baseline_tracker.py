@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamemo.arrays import Floats
-from streamemo.events import NEUTRAL
+from streamemo.events import ANGER, NEUTRAL
 from streamemo.model.baseline import CalmUtterances, length_weight, ramp, same_voice
 from streamemo.model.model import Classification, Model
 
@@ -13,8 +13,10 @@ class BaselineTracker:
 
     def __init__(self, model: Model) -> None:
         self.progress = 0.0  # of the latest voice's baseline, from 0 to 1
+        self.usual_anger_odds = 0.0  # the mean over its utterances, by the plain tree
         self._model, self._parameters = model, model.parameters
         self._calm: tuple[tuple[Floats, Floats, float], ...] = ()  # inputs, voice and weight
+        self._calm_odds: tuple[float, ...] = ()
         self._recent: tuple[tuple[Floats, float, float], ...] = ()  # voice, anger and weight
 
     def apply(self, plain: Classification, duration_s: float) -> Floats:
@@ -28,12 +30,15 @@ class BaselineTracker:
         plain_calmness = self._plain_calmness() if self.progress < 1 else 1.0
         probabilities = plain.probabilities
         if calm and total:
+            self.usual_anger_odds = float(calm.weights[0] @ self._calm_odds) / total
             trust = plain_calmness + (1 - plain_calmness) * self.progress**p.trust_power
             probabilities = self._model.apply_baseline(plain, calm.scaled(trust))
         if total < p.fixed_weight:
             weight = length * self._calmness(plain_calmness, probabilities[0])
             if weight > p.least_weight:
                 self._calm = (*self._calm, (plain.inputs[0], voice, weight))[-p.most_remembered :]
+                anger = self._model.anger_odds(plain.probabilities[0])
+                self._calm_odds = (*self._calm_odds, anger)[-p.most_remembered :]
         return probabilities
 
     def knows(self, voice: Floats) -> bool:
@@ -61,6 +66,8 @@ class BaselineTracker:
         p, weighted = self._parameters, probabilities * self._model.priors
         neutral = self._model.column(NEUTRAL, weighted) / weighted.sum()
         by_baseline = float(ramp(neutral, p.doubtful_neutral, p.certain_neutral))
-        return float(
-            (1 - self.progress) * plain_calmness + self.progress**p.neutral_power * by_baseline
-        )
+        calmness = (
+            1 - self.progress
+        ) * plain_calmness + self.progress**p.neutral_power * by_baseline
+        anger = self._model.column(ANGER, probabilities)
+        return float(calmness * ramp(anger, p.certain_anger, p.doubtful_anger))

@@ -1,6 +1,6 @@
 """From samples to one feature vector for each utterance. Live calls and training both use it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,14 +23,19 @@ LONGEST_CONCEALED_S = 0.25  # of loss, less half the audio heard since
 class Segment:
     """An utterance before it is classified. It may yet prove not to be speech."""
 
-    start_s: float
-    end_s: float
+    boundary: Boundary
     features: Floats
-    loud_s: float  # of the whole stream, by the time that it ended
     audio: Floats  # at the features' rate; empty unless the frontend keeps audio
+
+    @property
+    def duration_s(self) -> float:
+        return self.boundary.end_s - self.boundary.start_s
 
 
 class Frontend:
+    """Its methods work as their results are taken, so each segment can affect how the next is
+    found. The caller must exhaust them."""
+
     def __init__(self, features: FeatureSet, sample_rate: int, keep_audio: bool = False) -> None:
         self.segmenter = Segmenter(features.sample_rate)
         self.n_invalid = 0
@@ -42,21 +47,14 @@ class Frontend:
         self._history = NO_SAMPLES
         self._n_history = round(HISTORY_S * self._rate)
         self._concealed_s = 0.0
-        self._resampler: Any = None
-        self.set_rate(sample_rate)
+        self._resampler = self._make_resampler(sample_rate)
 
-    def set_rate(self, sample_rate: int) -> list[Segment]:
-        check_rate(sample_rate)
-        segments = self._flush()
-        self._resampler = None
-        if sample_rate != self._rate:
-            import soxr
+    def set_rate(self, sample_rate: int) -> Iterator[Segment]:
+        resampler = self._make_resampler(sample_rate)
+        yield from self._flush()
+        self._resampler = resampler
 
-            # Better qualities hold back a tenth of a second, and every event with it.
-            self._resampler = soxr.ResampleStream(sample_rate, self._rate, 1, quality="LQ")
-        return segments
-
-    def feed(self, samples: np.ndarray) -> list[Segment]:
+    def feed(self, samples: np.ndarray) -> Iterator[Segment]:
         """Mono floats with full scale at 1, or signed integers. NaN counts as silence."""
         if samples.ndim == 2 and samples.shape[1] == 1:
             samples = samples[:, 0]
@@ -65,7 +63,6 @@ class Frontend:
                 f"samples must be one channel of floats or signed integers, not {samples.dtype} "
                 f"of shape {samples.shape}: give each channel a monitor of its own"
             )
-        segments = []
         for at in range(0, len(samples), PIECE_SAMPLES):
             piece = to_float32(samples[at : at + PIECE_SAMPLES])
             if samples.dtype.kind == "f" and not np.abs(piece).max() <= LOUDEST:
@@ -74,53 +71,60 @@ class Frontend:
                 piece = np.where(valid, piece, 0)
             if self._resampler:
                 piece = self._resampler.resample_chunk(np.ascontiguousarray(piece))
-            segments += self._segment(piece)
-        return segments
+            yield from self._segment(piece)
 
-    def gap(self, duration_s: float, *, lost: bool) -> list[Segment]:
+    def gap(self, duration_s: float, *, lost: bool) -> Iterator[Segment]:
         """A short loss is concealed and a short silence filled in. More ends the utterance."""
         n_samples = round(duration_s * self._rate)
         if n_samples <= 0:
-            return []
-        segments = self._flush()
+            return
+        yield from self._flush()
         if lost and duration_s <= LONGEST_LOSS_S and self._concealed_s < LONGEST_CONCEALED_S:
             self._concealed_s += 1.5 * duration_s  # `_segment` takes the half off again
-            return segments + self._segment(conceal(self._history, n_samples))
-        if not lost and duration_s < HANGOVER_S:
-            return segments + self._segment(np.zeros(n_samples, np.float32))
-        self._history = NO_SAMPLES
-        return segments + self.pause(duration_s)
+            yield from self._segment(conceal(self._history, n_samples))
+        elif not lost and duration_s < HANGOVER_S:
+            yield from self._segment(np.full(n_samples, self.segmenter.offset, np.float32))
+        else:
+            self._history = NO_SAMPLES
+            yield from self.pause(duration_s)
 
-    def pause(self, skip_s: float = 0.0) -> list[Segment]:
+    def pause(self, skip_s: float = 0.0) -> Iterator[Segment]:
         """End the open utterance, and move the timeline on by `skip_s`."""
-        return self._flush() + self._extract(self.segmenter.interrupt(round(skip_s * self._rate)))
+        yield from self._flush()
+        yield from self._extract(self.segmenter.interrupt(round(skip_s * self._rate)))
 
-    def _flush(self) -> list[Segment]:
-        if not self._resampler:
-            return []
-        rest = self._resampler.resample_chunk(NO_SAMPLES, last=True)
-        self._resampler.clear()
-        return self._segment(rest)
+    def _make_resampler(self, sample_rate: int) -> Any:
+        check_rate(sample_rate)
+        if sample_rate == self._rate:
+            return None
+        import soxr
 
-    def _segment(self, samples: Floats) -> list[Segment]:
+        # Better qualities hold back a tenth of a second, and every event with it.
+        return soxr.ResampleStream(sample_rate, self._rate, 1, quality="LQ")
+
+    def _flush(self) -> Iterator[Segment]:
+        if self._resampler:
+            rest = self._resampler.resample_chunk(NO_SAMPLES, last=True)
+            self._resampler.clear()
+            yield from self._segment(rest)
+
+    def _segment(self, samples: Floats) -> Iterator[Segment]:
         latest = slice(-self._n_history, None)
         self._history = np.concatenate((self._history, samples[latest]))[latest]
         self._concealed_s = max(self._concealed_s - len(samples) / self._rate / 2, 0.0)
         return self._extract(self.segmenter.feed(samples))
 
-    def _extract(self, pieces: Iterable[Floats | Boundary]) -> list[Segment]:
-        segments = []
+    def _extract(self, pieces: Iterable[Floats | Boundary]) -> Iterator[Segment]:
         for piece in pieces:
             if isinstance(piece, Boundary):
                 if piece.long_enough:
-                    segments.append(self._finish(piece))
+                    yield self._finish(piece)
                 self._extractor, self._audio = self._make_extractor(), []
             else:
                 self._extractor.feed(piece)
                 if self._keep_audio:
                     self._audio.append(piece)
-        return segments
 
     def _finish(self, end: Boundary) -> Segment:
         audio = np.concatenate(self._audio) if self._audio else NO_SAMPLES
-        return Segment(end.start_s, end.end_s, self._extractor.finish(), end.loud_s, audio)
+        return Segment(end, self._extractor.finish(), audio)

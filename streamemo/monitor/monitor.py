@@ -1,17 +1,31 @@
 """The monitor of one stream. It passes samples through the frontend, tone and alert stages."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from streamemo.arrays import Floats
 from streamemo.audio.conceal import LONGEST_LOSS_S
+from streamemo.audio.levels import Levels
 from streamemo.errors import StreamemoError
-from streamemo.events import EndReason, Event, Notice, NoticeKind, StreamEnd, Utterance
+from streamemo.events import (
+    NEUTRAL,
+    Alert,
+    EndReason,
+    Event,
+    Notice,
+    NoticeKind,
+    StreamEnd,
+    Utterance,
+)
 from streamemo.model.model import Model
-from streamemo.monitor.alerts import AlertRule, AlertTracker
+from streamemo.monitor.alert_rule import AlertRule
+from streamemo.monitor.alerts import AlertTracker, make_score
+from streamemo.monitor.background import Background
+from streamemo.monitor.echo import Echo
 from streamemo.monitor.frontend import Frontend, Segment
+from streamemo.monitor.other_talk import OtherTalk
 from streamemo.monitor.tone import ToneClassifier
 
 # Audio in the wrong format is loud noise, of which the odd moment may pass for speech.
@@ -43,10 +57,11 @@ class Monitor:
         self.position_s = 0.0  # on the stream's timeline, gaps included
         self.unanalysed_s = 0.0  # of that, what was skipped as lost or was too long to conceal
         self._model, self._sample_rate, self._on_audio = model, sample_rate, on_audio
-        self._rule = alert or AlertRule()
+        self._rule = alert
         self._frontend = Frontend(model.features, sample_rate, keep_audio=on_audio is not None)
         self._tone = ToneClassifier(model)
-        self._alerts = AlertTracker(self._rule, model.emotions)
+        self._alerts = AlertTracker(make_score(model, alert))
+        self._others = OtherTalk()
         self._emotion_s: dict[str, float] = {}
         self._n_alerts = self._n_lost_packets = 0
         self._lost_s = 0.0
@@ -72,7 +87,19 @@ class Monitor:
         """
         self._tone.resume(earlier._tone)
         self._alerts.resume(earlier._alerts, earlier.position_s + pause_s)
+        if is_certain:
+            self._others.background = earlier._others.background.resumed(
+                earlier.position_s + pause_s
+            )
         self._may_be_another_caller = not is_certain
+
+    def ignore_echo_of(self, agent: Levels, offset_s: float = 0.0) -> None:
+        """Feed the agent's audio to `agent` before the caller's audio of the same time comes here.
+
+        `offset_s` is how long after the agent's stream this one began. If an echo has almost no
+        delay, how far ahead `agent` is fed can change which of its edges are ignored.
+        """
+        self._others.echo = Echo(agent, offset_s)
 
     def feed(self, samples: ArrayLike) -> list[Event]:
         """One channel: floats with full scale at 1, or an array of signed integers."""
@@ -82,9 +109,8 @@ class Monitor:
             raise StreamemoError('bytes do not state their format: use np.frombuffer(data, "<i2")')
         samples = np.asarray(samples, None if isinstance(samples, np.ndarray) else np.float32)
         was_clean = not self._frontend.n_invalid
-        segments = self._frontend.feed(samples)
+        events = self._events(self._frontend.feed(samples))
         self.position_s += len(samples) / self._sample_rate
-        events = self._events(segments)
         if was_clean and self._frontend.n_invalid:
             message = "some samples are NaN, infinite or far too large; they count as silence"
             events.append(Notice(kind=NoticeKind.INVALID_SAMPLES, message=message))
@@ -110,20 +136,20 @@ class Monitor:
         return self._events(self._frontend.pause())
 
     def set_sample_rate(self, sample_rate: int) -> list[Event]:
-        segments = self._frontend.set_rate(sample_rate)
+        events = self._events(self._frontend.set_rate(sample_rate))
         self._sample_rate = sample_rate
-        return self._events(segments)
+        return events
 
     def reset_baseline(self) -> None:
         """Forget the voices heard so far, as when somebody else takes the microphone."""
-        self._tone = ToneClassifier(self._model)
+        self._tone, self._others.background = ToneClassifier(self._model), Background()
 
     def close(self, reason: EndReason = EndReason.END_OF_INPUT) -> list[Event]:
         """End the open utterance and the stream."""
         if self._closed:
             return []
         self._closed = True
-        return [*self.pause(), self.summary(reason)]
+        return [*self.pause(), *self._counted(self._alerts.release()), self.summary(reason)]
 
     def summary(self, reason: EndReason) -> StreamEnd:
         return StreamEnd(
@@ -136,27 +162,44 @@ class Monitor:
             unanalysed_time=round(self.unanalysed_s, 3),
         )
 
-    def _events(self, segments: list[Segment]) -> list[Event]:
+    def _events(self, segments: Iterable[Segment]) -> list[Event]:
         events: list[Event] = []
+        segmenter, others = self._frontend.segmenter, self._others
         for segment in segments:
-            events += self._check_format(segment.loud_s) + self._analyse(segment)
-        return events + self._check_format(self._frontend.segmenter.loud_s)
+            events += self._due(segment.boundary.closed_s, segment.boundary.loud_s)
+            is_speech = self._model.is_speech(segment.features[None])[0]
+            if is_speech and not others.claims(segment.boundary, events):
+                events += self._analyse(segment)
+            segmenter.ignored_db = others.ignored_db if others.is_known else None
+        events += self._due(segmenter.position_s, segmenter.loud_s)
+        return self._counted(events) if events else events
+
+    def _due(self, now_s: float, loud_s: float) -> list[Event]:
+        """The events that time alone brings."""
+        released = [] if self._others.background.is_in_doubt(now_s) else self._alerts.release()
+        return released + self._check_format(loud_s)
+
+    def _counted(self, events: list[Event]) -> list[Event]:
+        self._n_alerts += sum(isinstance(event, Alert) for event in events)
+        return events
 
     def _analyse(self, segment: Segment) -> list[Event]:
-        is_another_caller = self._may_be_another_caller and not self._tone.knows_voice(segment)
-        utterance = self._tone.classify(segment, loss=min(self._lost_s / segment.end_s, 1.0))
-        if utterance is None:
-            return []
-        if is_another_caller:  # baselines are kept for each voice, so only the alert starts afresh
-            self._alerts = AlertTracker(self._rule, self._model.emotions)
+        boundary, background = segment.boundary, self._others.background
+        is_another = self._may_be_another_caller and not self._tone.knows_voice(segment.features)
         self._may_be_another_caller = False
-        utterance, alert = self._alerts.process(utterance)
+        loss = min(self._lost_s / boundary.end_s, 1.0)
+        tone = self._tone.classify(segment.features, boundary.start_s, boundary.end_s, loss)
+        utterance = tone.utterance
+        is_another |= background.add_speaker(boundary, utterance.best_guess == NEUTRAL)
+        events: list[Event] = []
+        if is_another:  # baselines are kept for each voice, so only the alert starts afresh
+            events += self._alerts.restart(make_score(self._model, self._rule), utterance.start)
+        events += self._alerts.process(tone, background.is_in_doubt(boundary.closed_s))
         so_far_s = self._emotion_s.get(utterance.emotion, 0.0)
         self._emotion_s[utterance.emotion] = so_far_s + utterance.end - utterance.start
-        self._n_alerts += alert is not None
         if self._on_audio:
-            self._on_audio(utterance, segment.audio)
-        return [utterance, alert] if alert else [utterance]
+            self._on_audio(next(e for e in events if isinstance(e, Utterance)), segment.audio)
+        return events
 
     def _check_format(self, loud_s: float) -> list[Event]:
         """Once, when the stream has been loud for long enough: was any of it speech?"""

@@ -6,7 +6,7 @@ from pathlib import Path
 from streamemo.errors import SourceError
 from streamemo.events import Event, Notice, NoticeKind
 from streamemo.model.model import Model
-from streamemo.monitor.alerts import AlertRule
+from streamemo.monitor.alert_rule import AlertRule
 from streamemo.runner.commands import AnalysisSettings
 from streamemo.runner.runner import Runner
 from streamemo.sources.opening import open_path

@@ -8,7 +8,7 @@ import msgspec
 from streamemo.audio.formats import Format
 from streamemo.events import Event
 from streamemo.model.model import Model
-from streamemo.monitor.alerts import AlertRule
+from streamemo.monitor.alert_rule import AlertRule
 from streamemo.sources.frames import Audio, Close, Gap, Note, Reformat, StreamMessage, Unread
 from streamemo.status import Meter
 
@@ -43,13 +43,20 @@ class Predecessor(msgspec.Struct, array_like=True):
     is_certain: bool  # to be the same caller
 
 
+class IgnoreEcho(StreamMessage):
+    """For a caller: ignore the echo of this agent's stream, which began `lead_s` earlier."""
+
+    agent: int
+    lead_s: float
+
+
 class Start(StreamMessage):
     name: str
     source: str
     format: Format
     treatment: Treatment = Treatment.ANALYSE
     note: str | None = None  # why it is not analysed, if that is for good
-    is_caller: bool = False
+    role: str | None = None
     patience_s: float | None = None
     predecessor: Predecessor | None = None
     restart_at: Meter | None = None  # how far it had come in a worker that died
@@ -76,6 +83,7 @@ class Forget(StreamMessage):
 Command = (
     Start
     | SetTreatment
+    | IgnoreEcho
     | Shed
     | ResetBaseline
     | Forget

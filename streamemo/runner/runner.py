@@ -1,6 +1,5 @@
 """Start the threads, run the sources until they end or are stopped, and publish their events."""
 
-import itertools
 import os
 import threading
 import time
@@ -11,13 +10,12 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from functools import partial
 
-from msgspec.structs import replace
-
 from streamemo.errors import StreamemoError
-from streamemo.events import Alert, EndReason, Event, Notice, NoticeKind
-from streamemo.monitor.alerts import AlertRule
+from streamemo.events import EndReason, Event, Notice, NoticeKind
+from streamemo.monitor.alert_rule import AlertRule
 from streamemo.runner.commands import AnalysisSettings
 from streamemo.runner.dispatcher import Dispatcher
+from streamemo.runner.event_stamps import EventStamps
 from streamemo.runner.stream_table import StreamTable
 from streamemo.runner.supervision import AnyWorker
 from streamemo.runner.worker import Worker
@@ -67,8 +65,7 @@ class Runner:
             Dispatcher(self.streams, number, partial(kind, settings), self._publish)
             for number, kind in enumerate(kinds)
         ]
-        self._node, self._paced = node, paced
-        self._ids = itertools.count(1)
+        self._stamps, self._paced = EventStamps(self.run_id, node), paced
         self._stop = threading.Event()
         self._stopping = False
         self._publishing = threading.Lock()
@@ -201,14 +198,9 @@ class Runner:
             while self._notices:
                 events.append(self._notices.popleft())
             now = datetime.now(UTC)
-            events = [self._stamp(event, now) for event in events]
+            events = [self._stamps.stamp(event, now) for event in events]
             self.is_incomplete |= any(
                 isinstance(e, Notice) and e.kind in INCOMPLETE for e in events
             )
             for sink in self.sinks:
                 sink.write(events)
-
-    def _stamp(self, event: Event, now: datetime) -> Event:
-        if self._node or isinstance(event, Alert):
-            return replace(event, time=now, node=self._node, id=f"{self.run_id}-{next(self._ids)}")
-        return replace(event, time=now)

@@ -1,11 +1,14 @@
 """One stream inside a worker: decode its audio, and feed that to its `Monitor`."""
 
 import math
+from collections.abc import Mapping
 
+import numpy as np
 from msgspec.structs import replace
 
 from streamemo.audio.codecs import Decoder, make_decoder
 from streamemo.audio.formats import Format
+from streamemo.audio.levels import Levels
 from streamemo.audio.sniffing import MOST_BYTES, Sniffer
 from streamemo.errors import describe_failure
 from streamemo.events import EndReason, Event, Notice, NoticeKind, StreamStart
@@ -13,6 +16,7 @@ from streamemo.monitor.monitor import Monitor
 from streamemo.runner.commands import (
     AnalysisSettings,
     Command,
+    IgnoreEcho,
     ResetBaseline,
     SetTreatment,
     Shed,
@@ -20,7 +24,7 @@ from streamemo.runner.commands import (
     Treatment,
 )
 from streamemo.sources.frames import Audio, Close, Gap, Note, Reformat, Unread
-from streamemo.sources.options import G711
+from streamemo.sources.options import CALLER, G711
 from streamemo.status import Meter
 
 LONGEST_BURST_S = 1.0  # a sender that runs further ahead than this is not trusted to stay so
@@ -29,12 +33,18 @@ SILENT_DB, SILENT_S = -65.0, 5.0  # a caller's whole stream under this level, an
 
 class StreamAnalyser:
     def __init__(
-        self, start: Start, settings: AnalysisSettings, earlier: "StreamAnalyser | None"
+        self,
+        start: Start,
+        settings: AnalysisSettings,
+        earlier: "StreamAnalyser | None",
+        agents: Mapping[int, Levels],
     ) -> None:
+        """`agents` has the levels of the worker's agents, by their streams."""
         self.name, self.closed = start.name, False
         self.monitor = Monitor(settings.model, start.format.sample_rate, settings.alert)
         self.pause_at_s = math.inf  # if no audio has come by then, the open utterance is over
         self.offset_s = 0.0  # how far into its call it began
+        self._agents, self._levels = agents, agents.get(start.stream)
         self._start, self._settings = start, settings
         self._treatment, self._is_shed = start.treatment, False
         self._decode: Decoder | None
@@ -60,6 +70,8 @@ class StreamAnalyser:
                 continue
             events += self._feed(payloads)
             payloads = []
+            if self._levels:
+                self._keep_time(self._levels, command)
             match command:
                 case Start(restart_at=Meter() as meter):
                     monitor.gap(max(meter.position_s - meter.unanalysed_s, 0))
@@ -76,6 +88,8 @@ class StreamAnalyser:
                     events += monitor.set_sample_rate(command.format.sample_rate)
                 case SetTreatment():
                     self._treatment = command.treatment
+                case IgnoreEcho() if command.agent in self._agents:
+                    monitor.ignore_echo_of(self._agents[command.agent], command.lead_s)
                 case Shed():
                     self._is_shed = command.is_shed
                 case ResetBaseline():
@@ -119,10 +133,27 @@ class StreamAnalyser:
         if not payloads:
             return []
         if not self._is_analysed():
+            if self._levels:
+                self._decoded(payloads)
             return self._skip(sum(map(self._format.duration_s, payloads)))
         events = self._check_law(self._law, b"".join(payloads)) if self._law else []
+        return events + self.monitor.feed(self._decoded(payloads))
+
+    def _decoded(self, payloads: list[bytes]) -> np.ndarray:
         self._decode = self._decode or make_decoder(self._format)
-        return events + self.monitor.feed(self._decode(payloads))
+        samples = self._decode(payloads)
+        if self._levels:
+            self._levels.feed(samples)
+        return samples
+
+    def _keep_time(self, levels: Levels, command: Command) -> None:
+        match command:
+            case Start(restart_at=Meter() as meter):
+                levels.gap(meter.position_s)
+            case Gap() | Unread():
+                levels.gap(command.duration_s)
+            case Reformat():
+                levels.set_sample_rate(command.format.sample_rate)
 
     def _set_format(self, audio_format: Format) -> None:
         self._format = audio_format
@@ -170,7 +201,7 @@ class StreamAnalyser:
         self.closed, monitor = True, self.monitor
         events = monitor.close(reason)
         was_silent = monitor.loudest_db < SILENT_DB and not monitor.unanalysed_s
-        if self._start.is_caller and was_silent and monitor.position_s > SILENT_S:
+        if self._start.role == CALLER and was_silent and monitor.position_s > SILENT_S:
             message = "the caller's audio was silent throughout: check the roles and the feed"
             events.insert(-1, self._notice(NoticeKind.NO_AUDIO, message))
         return events

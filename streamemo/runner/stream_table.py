@@ -27,6 +27,7 @@ from streamemo.runner.commands import (
     Batch,
     Command,
     Forget,
+    IgnoreEcho,
     Predecessor,
     ResetBaseline,
     Results,
@@ -74,6 +75,7 @@ class _WorkerState:
     resets: list[Command] = field(default_factory=list)
     # The rest is as of the worker's last batch. Only its dispatcher's thread changes it.
     running: dict[int, Start] = field(default_factory=dict)
+    echoes: dict[int, IgnoreEcho] = field(default_factory=dict)
     meters: dict[int, Meter] = field(default_factory=dict)
     shedder: Shedder = field(default_factory=Shedder)
 
@@ -89,6 +91,7 @@ class _Stream:
     labels: dict[str, str | None]  # the fields that name it in each of its events
     role: str | None  # unlike its label, this may be UNNAMED or UNKNOWN
     format: Format
+    began_s: float
     last_audio_s: float
     admission: Admission = Admission.ANALYSED
     call_has_wanted_side: bool = False  # one that the roles do not leave out
@@ -189,7 +192,7 @@ class StreamTable:
                 Shed(number, number in worker.shedder.shed),
                 Note(number, NoticeKind.WORKER_CRASHED, message),
             ]
-        return commands
+        return [*commands, *worker.echoes.values()]
 
     def record_results(self, place: int, batch: Batch, results: Results) -> list[Event]:
         """Record what a worker has done. Returns its events, each with its stream's labels."""
@@ -199,6 +202,8 @@ class StreamTable:
                 running[command.stream] = command
             elif isinstance(command, SetTreatment) and command.stream in running:
                 running[command.stream].treatment = command.treatment
+            elif isinstance(command, IgnoreEcho) and command.stream in running:
+                worker.echoes[command.stream] = command
             elif isinstance(command, Reformat) and command.stream in running:
                 running[command.stream].format = command.format
         worker.meters, events = results.meters, []
@@ -207,6 +212,7 @@ class StreamTable:
             events.append(replace(event, **stream.labels) if stream else event)
             if isinstance(event, StreamEnd):
                 del running[number], self._unended[number]
+                worker.echoes.pop(number, None)
                 worker.shedder.forget(number)
         return events
 
@@ -274,7 +280,12 @@ class StreamTable:
         if role is None and any(side.role for side in sides):
             role = UNNAMED
         earlier, predecessor = self._find_predecessor(key, now_s), None
+        other = _other_side(role, [side for side in sides if side is not earlier])
         worker = min(self._workers, key=lambda worker: (worker.n_analysed, worker.n_open))
+        if other:
+            worker = other.worker  # the caller's monitor needs the agent's level, to ignore echo
+        elif role == AGENT:  # it is no load itself, but its caller will follow it
+            worker = min(self._workers, key=lambda worker: worker.n_open)
         if earlier:
             worker = earlier.worker  # its worker has the caller's baseline
             was_idle = earlier.closed_by is not None and earlier.closed_by.reason == EndReason.IDLE
@@ -285,7 +296,9 @@ class StreamTable:
                 self._calls.remove(earlier.key, earlier.number)
         name, call = self._names.assign(source, opened)
         labels = {"stream": name, "call": call, "role": shown_role}
-        stream = _Stream(opened.stream, source, worker, key, labels, role, opened.format, now_s)
+        stream = _Stream(
+            opened.stream, source, worker, key, labels, role, opened.format, now_s, now_s
+        )
         self._opened[stream.number] = self._unended[stream.number] = stream
         self._calls.add(key, stream.number)
         worker.n_open += 1
@@ -297,11 +310,15 @@ class StreamTable:
             opened.format,
             treatment=TREATMENTS[stream.admission],
             note=START_NOTES.get(stream.admission),
-            is_caller=role == CALLER,
+            role=role,
             patience_s=opened.patience_s,
             predecessor=predecessor,
         )
         self._command(stream, start)
+        if other:
+            caller, agent = (stream, other) if role == CALLER else (other, stream)
+            lead_s = caller.began_s - agent.began_s
+            self._command(caller, IgnoreEcho(caller.number, agent.number, lead_s))
         if start.treatment is Treatment.COUNT_UNANALYSED:
             self._command(stream, Note(stream.number, *NOTICES[stream.admission]))
         self._compare_sides(stream, sides, is_new=not (earlier and earlier.closed_by))
@@ -424,5 +441,12 @@ class StreamTable:
         return [worker.queue for worker in busy]
 
 
+def _other_side(role: str | None, sides: list[_Stream]) -> _Stream | None:
+    """The caller for an agent, or the agent for a caller, if the call has nobody else."""
+    others = [side for side in sides if not side.closed_by]
+    return others[0] if len(others) == 1 and {role, others[0].role} == {CALLER, AGENT} else None
+
+
 def _has_expired(stream: _Stream, now_s: float) -> bool:
-    return now_s - stream.last_audio_s > (stream.closed_by.resumable_s if stream.closed_by else 0)
+    closing = stream.closed_by
+    return closing is not None and now_s - stream.last_audio_s > closing.resumable_s

@@ -2,10 +2,12 @@
 
 import traceback
 
+from streamemo.audio.levels import Levels
 from streamemo.events import Event, Notice, StreamStart
 from streamemo.runner.commands import AnalysisSettings, Batch, Command, Forget, Results, Start
 from streamemo.runner.stream_analyser import StreamAnalyser
 from streamemo.sources.frames import NO_STREAM, Close, Note
+from streamemo.sources.options import AGENT
 
 
 class Worker:
@@ -14,6 +16,7 @@ class Worker:
         self._settings = settings
         self._streams: dict[int, StreamAnalyser] = {}
         self._resumable: dict[int, StreamAnalyser] = {}
+        self._agents: dict[int, Levels] = {}
 
     def process(self, batch: Batch) -> Results:
         events: list[tuple[int, Event]] = []
@@ -24,7 +27,17 @@ class Worker:
         for command in batch.commands:
             grouped.setdefault(command.stream, []).append(command)
         for number, commands in grouped.items():
-            events += [(number, event) for event in self._handle(number, commands, batch.now_s)]
+            if isinstance(first := commands[0], Start) and first.role == AGENT:
+                self._agents[number] = Levels(first.format.sample_rate)
+        # Agents go first, so that their levels are known when their echo is heard.
+        agents = [number for number in grouped if number in self._agents]
+        done = {number: self._handle(number, grouped[number], batch.now_s) for number in agents}
+        for number, commands in grouped.items():
+            made = done[number] if number in done else self._handle(number, commands, batch.now_s)
+            events += [(number, event) for event in made]
+        for number in agents:
+            if number not in self._streams:
+                del self._agents[number]
         for number, stream in self._streams.items():
             if stream.pause_at_s < batch.now_s:
                 events += [(number, event) for event in stream.pause()]
@@ -42,7 +55,7 @@ class Worker:
         if isinstance(start := commands[0], Start):
             before = start.predecessor.stream if start.predecessor else NO_STREAM
             earlier = self._resumable.pop(before, None) or self._streams.get(before)
-            self._streams[number] = StreamAnalyser(start, self._settings, earlier)
+            self._streams[number] = StreamAnalyser(start, self._settings, earlier, self._agents)
         if stream := self._streams.get(number):
             try:
                 stream.handle(commands, now_s, events)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from streamemo.errors import SinkError
-from streamemo.events import Event, NoticeKind
+from streamemo.events import AlertEnd, Event, NoticeKind
 from streamemo.nats_cluster import (
     EVENTS,
     HEARTBEAT_S,
@@ -52,7 +52,7 @@ class NatsSink:
 
     def write(self, events: Sequence[Event]) -> None:
         room = max(MOST_WAITING - len(self._waiting), 0)
-        self._waiting.extend((str(event.id), event.to_json()) for event in events[:room])
+        self._waiting.extend((_message_id(event), event.to_json()) for event in events[:room])
         self._n_dropped += len(events[room:])
         if len(events) > room and not self._overflowing:
             self._overflowing = True
@@ -169,3 +169,8 @@ class NatsSink:
         for index in reversed(range(len(done))):
             if done[index]:
                 del self._waiting[index]
+
+
+def _message_id(event: Event) -> str:
+    """The server drops repeats of this, and the end of an alert has the same `id` as the alert."""
+    return f"{event.id}-end" if isinstance(event, AlertEnd) else str(event.id)

@@ -10,7 +10,8 @@ from streamemo.sinks.outbox import Outbox
 from streamemo.text import printable
 
 # Under overload these come for hundreds of streams, beside one `overload` that speaks for them.
-_LOG_ONLY = (NoticeKind.AUDIO_DROPPED, NoticeKind.RESUMED, NoticeKind.WORKER_CRASHED)
+_OVERLOAD = (NoticeKind.AUDIO_DROPPED, NoticeKind.RESUMED, NoticeKind.WORKER_CRASHED)
+_LOG_ONLY = (*_OVERLOAD, NoticeKind.BACKGROUND_TALK)  # that is common, and is no fault
 MOST_LINES = 1000
 MOST_TRACEBACKS = 20  # different ones
 

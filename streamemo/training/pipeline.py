@@ -5,14 +5,17 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from streamemo.arrays import Labels
+import numpy as np
+
+from streamemo.arrays import Ints, Labels
 from streamemo.errors import CorpusError, StreamemoError
-from streamemo.events import NEUTRAL
+from streamemo.events import ANGER, NEUTRAL
 from streamemo.model.baseline import BaselineModel
 from streamemo.model.classifiers import Classifier
 from streamemo.model.model import Model
 from streamemo.model.network import Network
 from streamemo.model.projection import Projection
+from streamemo.training.alert_threshold import find_alert_threshold
 from streamemo.training.corpus.checks import check_enough
 from streamemo.training.corpus.clips import Clip
 from streamemo.training.corpus.fingerprints import pack_fingerprints
@@ -24,7 +27,8 @@ from streamemo.training.extraction.projection import (
     followed_by,
     project,
 )
-from streamemo.training.network.stacking import fit_networks
+from streamemo.training.folds import inner_folds
+from streamemo.training.network.stacking import N_MEMBERS, fit_networks
 from streamemo.training.progress import Progress, silent
 from streamemo.training.sampling.sampler import make_samplers
 from streamemo.training.sampling.table import make_table
@@ -35,7 +39,7 @@ from streamemo.training.training_set import TrainingSet
 from streamemo.training.trees.input_scaling import scale_by_relevance
 from streamemo.training.trees.svm import fit_tree
 
-RARE_ON_CALLS = ("disgust", "fear")  # taken to be half as common as the other emotions
+RARE_ON_CALLS = ("disgust", "fear", "surprise")  # taken to be half as common as the other emotions
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,7 @@ class TreeInputs:
     voice_projection: Projection | None
     networks: Sequence[Network | None]
     sets: Sequence[TrainingSet]
+    folds: Ints  # of each example; one member of each network was trained without each fold
 
 
 def train_model(
@@ -88,18 +93,22 @@ def make_tree_inputs(
     features, seed = examples.features, settings.seed
     progress("Projecting", 0.0, "")
     projection = fit_projection(features, choose_n_components(features), seed)
-    table = make_table(examples, project(projection, features), settings.parameters)
+    table = make_table(
+        examples, project(projection, features), settings.parameters, settings.borrowing
+    )
     samplers = make_samplers(table, settings.fading, settings.baseline, seed)
     voice_axes = find_voice_axes(table) if len(samplers) > 1 else None
     voice_projection = None if voice_axes is None else followed_by(projection, voice_axes)
     progress("Projecting", 1.0, "")
     networks: Sequence[Network | None] = [None] * len(samplers)
+    folds = np.zeros_like(table.labels)
     if settings.network:
-        axes, networks, sets = fit_networks(samplers, seed, progress)
+        folds = inner_folds(table.labels, table.groups, N_MEMBERS, seed)
+        axes, networks, sets = fit_networks(samplers, folds, settings.n_learnt, seed, progress)
         projection = followed_by(projection, axes)
     else:
         projection, sets = scale_by_relevance(projection, [s.draw_all() for s in samplers], seed)
-    return TreeInputs(table.classes, projection, voice_projection, networks, sets)
+    return TreeInputs(table.classes, projection, voice_projection, networks, sets, folds)
 
 
 def fit_model(
@@ -125,7 +134,7 @@ def fit_model(
         n_speakers=len({clip.speaker_key for clip in clips if clip.speaker}),
         fingerprints=pack_fingerprints(clips),
     )
-    return Model(
+    model = Model(
         settings.features,
         inputs.projection,
         Classifier(tree, inputs.networks[0]),
@@ -136,6 +145,10 @@ def fit_model(
         baseline=baseline,
         parameters=settings.parameters,
     )
+    if not (settings.alert and {ANGER, NEUTRAL} <= set(model.emotions)):
+        return model
+    threshold = find_alert_threshold(model, examples, inputs.folds, settings.seed, progress)
+    return replace(model, alert_threshold=threshold)
 
 
 def _priors(emotions: tuple[str, ...], neutral: float) -> tuple[float, ...]:

@@ -7,20 +7,22 @@ from streamemo.errors import StreamemoError
 from streamemo.features import FeatureSet
 from streamemo.model.parameters import Parameters
 from streamemo.training.corpus.clips import Clip, clip_groups
+from streamemo.training.network.ensemble import N_UNITS
 from streamemo.training.trees.estimator import TreeClassifier
 from streamemo.training.trees.ga import GaSettings, GATree
 from streamemo.training.trees.svm import N_SUPPORT, SvmSettings
 from streamemo.training.trees.ward import CONFUSIONS, WardTree
 
 METHODS = ("ga", "ward", "flat")
-# With fewer, a tree learns the quirks of each speaker's scores, and does better with no network.
+# With fewer, a tree learns the quirks of each speaker, and does better with no network.
 NETWORK_CLIPS, NETWORK_SPEAKERS = 400, 8
-N_SUPPORT_FOR_SCORES = 300  # a network leaves so few inputs that more would add only time
+N_SUPPORT_AFTER_NETWORK = 300  # a network leaves so few inputs that more would add only time
 _ALWAYS_IN_EFFECT = (
     "network",
     "telephone",
     "augment",
     "fading",
+    "borrowing",
     "baseline",
     "speech_check",
     "neutral_prior",
@@ -35,9 +37,12 @@ class Settings:
     telephone: bool = True
     augment: int = 2
     fading: float = 0.0  # the most of its strength that a clip's emotion may lose in training
+    borrowing: bool = True  # whether speakers who are only ever neutral are given emotions
     network: bool | None = None  # None: if the features suit one, and there are clips enough
+    n_learnt: int = 16  # features that a network gives the tree; with 0, it gives scores
     baseline: bool = True
     speech_check: bool = True
+    alert: bool = True  # whether to set the threshold of its own alert
     neutral_prior: float = 0.55
     confusion: str = "worst"
     ga: GaSettings = field(default_factory=GaSettings)
@@ -54,6 +59,8 @@ class Settings:
             raise StreamemoError("the neutral prior must be between 0 and 1")
         if not 0 <= self.fading < 1:
             raise StreamemoError("fading must be at least 0, and below 1")
+        if not 0 <= self.n_learnt <= N_UNITS:
+            raise StreamemoError(f"a network can give from 0 to {N_UNITS} learnt features")
         if not (0 <= self.augment <= 50 and 0 <= self.seed < 2**32):
             raise StreamemoError("augment must be from 0 to 50, and the seed from 0 to 2³² - 1")
 
@@ -65,7 +72,7 @@ class Settings:
                 len(clips) >= NETWORK_CLIPS and clip_groups(clips).max() + 1 >= NETWORK_SPEAKERS
             )
             network = bool(enough and self.features.kind.suits_network)
-        n_support = self.svm.n_support or (N_SUPPORT_FOR_SCORES if network else N_SUPPORT)
+        n_support = self.svm.n_support or (N_SUPPORT_AFTER_NETWORK if network else N_SUPPORT)
         return replace(self, network=network, svm=replace(self.svm, n_support=n_support))
 
     def trainer(self, n_jobs: int) -> TreeClassifier:
@@ -82,6 +89,8 @@ class Settings:
             "sample_rate": self.features.sample_rate,
         }
         flat |= {name: getattr(self, name) for name in _ALWAYS_IN_EFFECT}
+        if self.network:
+            flat["n_learnt"] = self.n_learnt
         if self.method == "ward":
             flat["confusion"] = self.confusion
         for name in {"ga": ("ga", "svm"), "ward": ("svm",), "flat": ()}[self.method]:

@@ -1,7 +1,17 @@
 """Events as lines of text for a person."""
 
 from streamemo.calls.unanalysed_time import describe_unanalysed
-from streamemo.events import UNCERTAIN, Alert, Event, Notice, StreamEnd, StreamStart, Utterance
+from streamemo.events import (
+    UNCERTAIN,
+    Alert,
+    AlertEnd,
+    AlertEndReason,
+    Event,
+    Notice,
+    StreamEnd,
+    StreamStart,
+    Utterance,
+)
 from streamemo.text import clock, count, printable
 from streamemo.views.timeline import style_of
 
@@ -10,6 +20,11 @@ def describe_emotion(utterance: Utterance) -> str:
     """`anger 87%` or `uncertain (anger 38%)`."""
     guess = f"{printable(utterance.best_guess)} {utterance.confidence:.0%}"
     return f"{UNCERTAIN} ({guess})" if utterance.emotion == UNCERTAIN else guess
+
+
+def describe_alert_end(end: AlertEnd) -> str:
+    has_calmed = end.reason == AlertEndReason.CALMED
+    return "the caller has calmed down" if has_calmed else "the alert has lapsed"
 
 
 def describe(event: Event) -> tuple[str, str]:
@@ -21,6 +36,8 @@ def describe(event: Event) -> tuple[str, str]:
             ).terminal
         case Alert():
             text, style = f"ALERT  {event.text}", "bold red"
+        case AlertEnd():
+            text, style = f"{clock(event.at)}  {describe_alert_end(event)}", "green"
         case StreamStart():
             text, style = f"started, {event.codec} at {event.sample_rate} Hz", "dim"
             text += f"; it goes on from {event.continues}" if event.continues else ""

@@ -44,13 +44,17 @@ def test_a_trained_tree_listens_and_tells_how_it_was_made(tree, corpus):
 
 
 @pytest.mark.parametrize("method", ["ga", "ward"])
-def test_a_tree_after_a_network_listens_and_names_its_scores(corpus, tmp_path, method):
+def test_a_tree_after_a_network_listens_and_names_its_inputs(corpus, tmp_path, method):
     path = tmp_path / "tree.joblib"
     run_here("train", corpus, "--method", method, "--network", "-o", path, *QUICK)
     events = listen(corpus / "anger/s0/0.wav", "--model", path)
     assert [u["emotion"] for u in of_type(events, "utterance")] == ["anger"]
     text = run_here("inspect", path).stdout
-    for fact in ("of 3 scores", "14 components to 480 gated units", "network=true"):
+    for fact in (
+        "of the network's 16 learnt features",
+        "14 components to 480 gated units",
+        "network=true",
+    ):
         assert fact in text
 
 

@@ -93,7 +93,7 @@ def test_a_parameter_that_cannot_work_is_refused(classic, change, cause):
 @pytest.mark.parametrize("name", BUNDLED)
 def test_bundled_models_are_small_joblib_files_with_no_paths(name):
     path = bundled_path(name)
-    assert joblib.load(path)["version"] == 1
+    assert joblib.load(path)["version"] == 2
     assert path.stat().st_size < 10_000_000
     assert b"cremad" not in path.read_bytes()
 

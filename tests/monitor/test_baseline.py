@@ -47,7 +47,7 @@ def test_only_a_finished_baseline_excuses_a_voice_that_sounds_angry(
     default, speech, n_opening, excused
 ):
     """The same calm utterance each time, which the plain tree hears as happy and then as angry."""
-    features = Frontend(default.features, RATE).feed(speech)[0].features[None]
+    features = next(Frontend(default.features, RATE).feed(speech)).features[None]
     real, baseline = default.classify(features), BaselineTracker(default)
     for emotion in ["happiness"] * n_opening + ["anger"] * 2:
         chances = np.where(np.array([default.emotions]) == emotion, 0.6, 0.08)

@@ -119,3 +119,16 @@ def test_a_full_queue_turns_live_audio_into_a_gap_and_makes_recordings_wait(node
     assert [events[1].kind, events[2].kind] == ["audio_dropped", "resumed"]
     assert float(events[1].message.split()[0]) == pytest.approx(740, abs=5)
     assert (events[3].duration, events[3].unanalysed_time) == (1000, pytest.approx(740, abs=5))
+
+
+def test_calls_are_spread_over_the_workers_even_if_all_the_agents_come_first(classic):
+    table, source = StreamTable(4, 100, False), Node(classic)
+    table.send(source, [opened(n) for n in range(1, 4)])
+    for first, role in ((100, "agent"), (200, "caller")):
+        table.send(source, [opened(first + n, call=f"c{n}", role=role) for n in range(40)])
+    batches = [queue.take()[0].commands for queue in table.queues]
+    streams = [{command.stream for command in batch if command.stream >= 100} for batch in batches]
+    assert all(18 <= len(own) <= 22 for own in streams)
+    assert all(
+        {n % 100 for n in own if n < 200} == {n % 100 for n in own if n >= 200} for own in streams
+    )

@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from streamemo import Notice
+from streamemo import Alert, AlertEnd, Notice
 from streamemo.errors import SinkError
 from streamemo.readers.node_liveness import Liveness
 from streamemo.sinks import nats as publisher
@@ -213,6 +213,14 @@ def test_an_event_that_can_never_be_stored_is_reported_and_blocks_nothing(broker
         sink.close()
     assert (notices[0][0], "large" in notices[0][1]) == ("events_dropped", True)
     assert stored(broker.url) == ["run-0", "run-1"]
+
+
+def test_the_end_of_an_alert_is_not_dropped_as_a_repeat_of_it(broker):
+    broker.start()
+    sink = publisher.NatsSink(broker.url, "n", "run", print)
+    sink.write([Alert(rule="r", emotion="anger", at=1, text="", id="a"), AlertEnd(at=2, id="a")])
+    sink.close()
+    assert stored(broker.url) == ["a", "a"]
 
 
 def test_a_batch_whose_broker_is_down_fails(broker, call):

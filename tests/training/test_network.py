@@ -2,6 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.linear_model import LogisticRegression
 
 from streamemo.model.network import LEAST_CHANCE, Network
 from streamemo.model.parameters import Parameters
@@ -9,7 +10,7 @@ from streamemo.training import FeatureSet, Settings
 from streamemo.training.corpus.clips import Clip
 from streamemo.training.extraction.clip_features import Examples
 from streamemo.training.network.adamw import AdamW
-from streamemo.training.network.ensemble import FoldEnsemble, _gradients
+from streamemo.training.network.ensemble import FoldEnsemble, _gradients, member
 from streamemo.training.network.stacking import reduce_inputs
 from streamemo.training.pipeline import make_tree_inputs
 from streamemo.training.sampling.sampler import make_samplers
@@ -56,9 +57,27 @@ def test_what_a_network_learns_by_heart_never_reaches_the_tree():
     rng = np.random.default_rng(0)
     inputs, labels = rng.standard_normal((300, 200), np.float32), rng.integers(2, size=300)
     ensemble = fitted(inputs, labels)
-    out_of_fold = ensemble.out_of_fold_scores(inputs, np.arange(300))
+    out_of_fold = ensemble.out_of_fold_outputs(inputs, np.arange(300))
     assert np.mean(ensemble.averaged(ensemble.hidden)(inputs).argmax(axis=1) == labels) > 0.95
     assert np.mean(out_of_fold.argmax(axis=1) == labels) < 0.6
+
+
+def test_any_member_gives_the_learnt_features_and_they_hold_the_rule():
+    inputs = np.random.default_rng(0).standard_normal((3000, 20), np.float32)
+    labels = (inputs[:, 3] * inputs[:, 7] > 0).astype(int)
+    ensemble = fitted(inputs[:2000], labels[:2000])
+    by_scores = np.mean(
+        ensemble.averaged(ensemble.hidden)(inputs[2000:]).argmax(1) == labels[2000:]
+    )
+    ensemble.give_features(inputs[:2000], 16)
+    network, rows = ensemble.averaged(ensemble.hidden), np.arange(0, 2000, 3)
+    features = network(inputs[2000:])
+    assert features.shape == (1000, 16)
+    line = LogisticRegression().fit(network(inputs[:2000]), labels[:2000])
+    assert line.score(features, labels[2000:]) > by_scores > 0.8
+    alone = member(network, 0)(inputs[rows])
+    assert alone == pytest.approx(ensemble.out_of_fold_outputs(inputs[rows], rows), abs=0.02)
+    assert np.corrcoef(alone[:, 0], network(inputs[rows])[:, 0])[0, 1] > 0.95
 
 
 def test_the_loss_that_is_differentiated_is_the_cross_entropy_of_the_stored_network():
@@ -88,7 +107,7 @@ def test_no_member_hears_another_clip_of_the_speaker_that_it_scores():
     rng, speakers = np.random.default_rng(0), np.repeat(np.arange(60), 8)
     features = rng.standard_normal((60, 100))[speakers] + rng.normal(0, 0.1, (480, 100))
     examples = examples_of(features, rng.choice(["x", "y"], 60)[speakers], speakers)
-    [rows] = make_tree_inputs(examples, Settings(network=True)).sets
+    [rows] = make_tree_inputs(examples, Settings(network=True, n_learnt=0)).sets
     assert np.mean(rows.inputs.argmax(axis=1) == rows.labels) < 0.7
 
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import soundfile
 
+from streamemo import load_model
 from streamemo.training import (
     FeatureSet,
     Settings,
@@ -13,6 +14,7 @@ from streamemo.training import (
     load_corpus,
     train_model,
 )
+from streamemo.training.alert_threshold import find_alert_threshold
 from streamemo.training.corpus.clips import Clip
 from streamemo.training.corpus.fingerprints import fingerprints
 from streamemo.training.evaluation.predictions import Predictions
@@ -80,6 +82,19 @@ def test_a_model_gets_a_baseline_and_a_speech_check_where_it_can(corpus, default
     )
     plain = train_model([clip for clip in clips if clip.emotion != "neutral"], QUICK, n_jobs=1)
     assert (plain.baseline, plain.priors) == (None, (0.5, 0.5))
+
+
+def test_the_alerts_threshold_is_stored_and_rises_with_what_passes_for_anger(corpus, tmp_path):
+    clips = load_corpus(corpus)
+    model = train_model(clips, QUICK, n_jobs=1)
+    model.save(tmp_path / "m.joblib")
+    assert load_model(tmp_path / "m.joblib").alert_threshold == model.alert_threshold == 8
+    examples = extract_features(clips, MFCC, n_jobs=1)
+    mislabelled = [replace(c, emotion="fear") if c.emotion == "anger" else c for c in clips]
+    folds = np.zeros(len(examples.copy), int)
+    assert find_alert_threshold(model, replace(examples, clips=mislabelled), folds, 0) > 10
+    calm = train_model([clip for clip in clips if clip.emotion != "anger"], QUICK, n_jobs=1)
+    assert calm.alert_threshold is None
 
 
 def test_no_fold_knows_its_test_speakers(corpus):

@@ -70,7 +70,8 @@ def cross_validate(
         if settings.method == "flat":
             result = _predict_flat(known, unknown, settings)
         else:
-            model = fit_model(known, replace(settings, speech_check=False), n_jobs, progress)
+            for_clips = replace(settings, speech_check=False, alert=False)
+            model = fit_model(known, for_clips, n_jobs, progress)
             result = predict(model, unknown)
         del known
         columns = [emotions.index(emotion) for emotion in result.emotions]

@@ -20,6 +20,7 @@ FEATURE_CODE = (
     "sources/recordings/*.py",
     "training/corpus/clips.py",
     "training/extraction/clip_features.py",
+    "training/extraction/effects.py",
     "training/extraction/extract.py",
     "training/extraction/simulated_line.py",
 )

@@ -93,13 +93,14 @@ def extract_segments(
     """The utterances that a monitor finds in these samples at the far end of `line`."""
     if line:
         samples, rate = line.transmit(samples, rate, rng)
-    frontend, segments, at = Frontend(features, rate), [], 0
+    frontend, at = Frontend(features, rate), 0
+    segments: list[Segment] = []
     size = round(PACKET_S * rate)
     lost = rng.random(len(samples) // size) < (line.packet_loss if line else 0)
     for start in (size * np.flatnonzero(lost)).tolist():
-        segments += frontend.feed(samples[at:start]) + frontend.gap(PACKET_S, lost=True)
+        segments += [*frontend.feed(samples[at:start]), *frontend.gap(PACKET_S, lost=True)]
         at = start + size
-    return segments + frontend.feed(samples[at:]) + frontend.pause()
+    return [*segments, *frontend.feed(samples[at:]), *frontend.pause()]
 
 
 def _extract_batch(
@@ -127,7 +128,7 @@ def _extract_batch(
     matrix = np.array([segment.features for _, segment in rows], features.kind.dtype)
     return {
         "features": matrix.reshape(len(rows), len(features.names)),
-        "duration_s": np.array([segment.end_s - segment.start_s for _, segment in rows]),
+        "duration_s": np.array([segment.duration_s for _, segment in rows]),
         "clip": np.array([index for index, _ in rows], int),
         "problems": np.array(problems),
     }

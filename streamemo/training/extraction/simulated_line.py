@@ -10,6 +10,7 @@ import soxr
 from scipy import signal
 
 from streamemo.arrays import Floats
+from streamemo.training.extraction import effects
 
 PHONE_RATE = 8000
 PACKET_S = 0.02
@@ -28,12 +29,15 @@ class SimulatedLine:
     """A speaker's whole path to the monitor. The defaults are a clean G.711 phone line."""
 
     speed: float = 1.0  # moves pitch and formants, so it makes a new voice
+    keeps_tempo: bool = False
     reverberation_s: float = 0.0
     direct_db: float = 10.0  # the direct sound over the reverberation
-    tone_db: tuple[float, ...] = (0.0, 0.0)  # gains, evenly spaced in frequency
-    compression: float = 0.0  # of loudness, as a handset's gain control does it; 1 flattens it
+    tone_db: tuple[float, ...] = (0.0, 0.0)
+    compression: float = 0.0
     snr_db: float | None = None
-    noise_colour: float = 0.0  # the pole of the noise's low-pass filter
+    noise_colour: float = 0.0
+    suppression_db: float = 0.0
+    gate_db: float = 0.0
     band_hz: tuple[float, float] | None = (250, 3500)
     band_order: int = 4
     peak_db: float = -6.0
@@ -47,34 +51,26 @@ class SimulatedLine:
         x = soxr.resample(samples, rate * self.speed, new_rate)
         if len(x) < new_rate // 10:
             return x, new_rate
+        if self.keeps_tempo:
+            x = effects.change_tempo(x, new_rate, 1 / self.speed)
         if self.reverberation_s:
-            x = signal.fftconvolve(x, self._room(new_rate, rng))[: len(x) + new_rate // 5]
+            x = effects.reverberate(x, new_rate, self.reverberation_s, self.direct_db, rng)
         if any(self.tone_db):
-            points = np.linspace(0, 1, len(self.tone_db))
-            x = np.convolve(
-                x, signal.firwin2(33, points, 10 ** (np.array(self.tone_db) / 20)), "same"
-            )
+            x = effects.equalise(x, self.tone_db)
         if self.compression:
-            power = signal.lfilter([100 / new_rate / 8], [1, 100 / new_rate / 8 - 1], x * x)
-            x = x * (power + 0.02 * power.max() + 1e-12) ** (-self.compression / 2)
+            x = effects.compress(x, new_rate, self.compression)
         if self.snr_db is not None:
-            noise = signal.lfilter([1], [1, -self.noise_colour], rng.standard_normal(len(x)))
-            x = x + noise * x.std() / noise.std() * 10 ** (-self.snr_db / 20)
+            x = effects.add_noise(x, self.snr_db, self.noise_colour, rng)
+        if self.suppression_db:
+            x = effects.suppress_noise(x, new_rate, self.suppression_db)
+        if self.gate_db:
+            x = effects.gate(x, new_rate, self.gate_db)
         if self.band_hz:
             x = signal.sosfilt(_band_filter(self.band_hz, self.band_order), x)
         x = (x * 10 ** (self.peak_db / 20) / (np.abs(x).max() + 1e-9)).clip(-0.999, 0.999)
         if rng.random() < self.fragments:
-            x = _fragment(x, new_rate, rng)
+            x = effects.cut_fragment(x, new_rate, rng)
         return transcode(x, new_rate, self.codec) if self.codec else x.astype(np.float32), new_rate
-
-    def _room(self, rate: int, rng: np.random.Generator) -> Floats:
-        """An impulse response: the direct sound, then noise that falls by 60 dB."""
-        n = round(self.reverberation_s * rate)
-        response: Floats = rng.standard_normal(n) * np.logspace(0, -3, n)
-        response[: rate // 300] = 0
-        response *= 10 ** (-self.direct_db / 20) / np.linalg.norm(response)
-        response[0] = 1
-        return response
 
 
 def random_line(rng: np.random.Generator, *, harsh: bool, telephone: bool = True) -> SimulatedLine:
@@ -85,14 +81,18 @@ def random_line(rng: np.random.Generator, *, harsh: bool, telephone: bool = True
 
     codec = str(rng.choice(list(CODECS), p=[share for *_, share in CODECS.values()]))
     tilt = rng.normal(0, 4) * np.linspace(-1, 1, 7)
+    is_high = rng.random() < 0.2
     return SimulatedLine(
-        speed=rng.uniform(0.88, 1.12),
+        speed=rng.uniform(1.15, 1.4) if is_high else rng.uniform(0.88, 1.12),
+        keeps_tempo=is_high,
         reverberation_s=sometimes(0.4, 0.15, 0.7),
         direct_db=rng.uniform(0, 15),
         tone_db=tuple((tilt + rng.normal(0, 2.5, 7)) * (1 if harsh else 0.4)),
         compression=sometimes(0.4, 0.2, 0.7),
         snr_db=sometimes(0.55, 12, 40) or None,
         noise_colour=rng.uniform(0, 0.95),
+        suppression_db=sometimes(0.35, 25, 50),
+        gate_db=sometimes(0.3, 12, 30),
         band_hz=(rng.uniform(60, 350), rng.uniform(3200, 3900)) if telephone else None,
         band_order=int(rng.choice([2, 4, 8])) if harsh else 4,
         peak_db=rng.uniform(-24, 3 if harsh else 0),
@@ -115,10 +115,3 @@ def transcode(samples: Floats, rate: int, codec: str) -> Floats:
 def _band_filter(band_hz: tuple[float, float], order: int) -> Floats:
     sections: Floats = signal.butter(order, band_hz, "bandpass", fs=PHONE_RATE, output="sos")
     return sections
-
-
-def _fragment(x: Floats, rate: int, rng: np.random.Generator) -> Floats:
-    """Up to a second around a loud moment, between two silences."""
-    half = round(rng.uniform(0.2, 0.5) * rate)
-    centre = np.searchsorted(np.cumsum(x * x), rng.uniform(0.1, 0.9) * (x @ x))
-    return np.pad(x[max(centre - half, 0) : centre + half], rate // 5)

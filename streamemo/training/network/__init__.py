@@ -1,1 +1,1 @@
-"""Stage 4, optional: train the network whose scores a tree takes as its inputs."""
+"""Stage 4, optional: train the network whose outputs a tree takes as its inputs."""

@@ -1,11 +1,13 @@
 """Several small networks, each of which is trained without one fold of the speakers."""
 
+from dataclasses import replace
 from typing import Any
 
 import autograd
 import autograd.numpy as anp
 import numpy as np
 from autograd.tracer import getval
+from scipy import linalg
 
 from streamemo.arrays import Floats, Ints
 from streamemo.model.network import Network, gated, scores
@@ -37,6 +39,7 @@ class FoldEnsemble:
         hidden = self._rng.standard_normal((n_inputs, 2 * n_units), np.float32)
         hidden /= (3 * n_inputs) ** 0.5
         # Gates and values are kept apart, because autograd is slow to take a slice's gradient.
+        self._gives_scores = True
         self._arrays: list[Floats] = [
             *(half.copy() for half in np.hsplit(hidden, 2)),
             *np.zeros((2, n_units), np.float32),
@@ -78,22 +81,48 @@ class FoldEnsemble:
             )
             progress(stage, (step + 1) / n_steps, "")
 
-    def out_of_fold_scores(self, inputs: Floats, rows: Ints) -> Floats:
-        """Each row's scores by the member that was trained without its speaker."""
-        return scores(_logits(self._arrays, inputs)[self._folds[rows], range(len(rows))])
+    def give_features(self, inputs: Floats, n_features: int) -> None:
+        """From now on, give the units' principal components over these inputs, in place of scores.
+
+        Each member estimates the same components from its own units, so any can stand in for all.
+        """
+        units = _units(self._arrays, inputs)
+        centred = units - units.mean(axis=0)
+        axes = linalg.eigh(centred.T @ centred, driver="evd")[1][:, ::-1][:, :n_features]
+        components = centred @ axes
+        components /= components.std()
+        members = np.hsplit(units, self._n_members)
+        self._arrays[-1] = np.stack([linalg.lstsq(u, components, 1e-3)[0] for u in members])
+        self._gives_scores = False
+
+    def out_of_fold_outputs(self, inputs: Floats, rows: Ints) -> Floats:
+        """Each row's, by the member that was trained without its speaker."""
+        outputs = _logits(self._arrays, inputs)[self._folds[rows], range(len(rows))]
+        return scores(outputs) if self._gives_scores else outputs
 
     def averaged(self, hidden: Floats) -> Network:
         """The members as one network, with this in place of its first layer."""
         _, _, gate_biases, value_biases, output = self._arrays
         biases = np.concatenate((gate_biases, value_biases))
-        return Network(hidden.astype(np.float16), biases, np.concatenate(output) / self._n_members)
+        mean = np.concatenate(output) / self._n_members
+        return Network(hidden.astype(np.float16), biases, mean, self._gives_scores)
+
+
+def member(network: Network, fold: int) -> Network:
+    """Of an averaged network, only the member that was trained without this fold."""
+    is_kept = np.arange(len(network.output)) // N_UNITS == fold
+    return replace(network, output=network.output * (is_kept / is_kept.mean())[:, None])
+
+
+def _units(arrays: list[Floats], inputs: Floats) -> Floats:
+    to_gates, to_values, gate_biases, value_biases, _ = arrays
+    return gated(inputs @ to_gates + gate_biases, inputs @ to_values + value_biases)
 
 
 def _logits(arrays: list[Floats], inputs: Floats, dropout: Floats | float = 1.0) -> Floats:
     """Of shape (n_members, n_rows, n_classes)."""
-    to_gates, to_values, gate_biases, value_biases, output = arrays
-    units = gated(inputs @ to_gates + gate_biases, inputs @ to_values + value_biases) * dropout
-    logits: Floats = units.reshape((len(inputs), -1, N_UNITS)).swapaxes(0, 1) @ output
+    units = _units(arrays, inputs) * dropout
+    logits: Floats = units.reshape((len(inputs), -1, N_UNITS)).swapaxes(0, 1) @ arrays[-1]
     return logits
 
 

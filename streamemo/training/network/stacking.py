@@ -1,6 +1,6 @@
-"""Train a network for each tree, and work out the scores that the tree is fitted on.
+"""Train a network for each tree, and work out the outputs that the tree is fitted on.
 
-Those scores come from members that never met the speaker, as on a call, so the tree's calibration
+Those come from members that never met the speaker, as on a call, so the tree's calibration
 holds. This is stacked generalisation (Wolpert 1992).
 """
 
@@ -10,13 +10,12 @@ from dataclasses import replace
 import numpy as np
 from scipy import linalg
 
-from streamemo.arrays import Floats
+from streamemo.arrays import Floats, Ints
 from streamemo.model.network import Network
-from streamemo.training.folds import inner_folds
 from streamemo.training.network.ensemble import FoldEnsemble
 from streamemo.training.progress import Progress, silent
 from streamemo.training.sampling.sampler import RowSampler, in_pieces
-from streamemo.training.training_set import TrainingSet
+from streamemo.training.training_set import TrainingSet, subsample
 
 N_MEMBERS = 5
 N_INPUTS = 128  # of the finished networks
@@ -25,17 +24,28 @@ STAGES = ("The network", "The network for baselines")
 
 
 def fit_networks(
-    samplers: Sequence[RowSampler], seed: int, progress: Progress = silent
+    samplers: Sequence[RowSampler],
+    folds: Ints,
+    n_features: int,
+    seed: int,
+    progress: Progress = silent,
 ) -> tuple[Floats, list[Network], list[TrainingSet]]:
-    """The axes of the inputs that the networks take; then each sampler's network and its scores."""
+    """The axes of the inputs that the networks take; then each sampler's network and its outputs.
+
+    With `n_features` at 0, those are the classes' scores.
+    """
     table = samplers[0].table
-    folds = inner_folds(table.labels, table.groups, N_MEMBERS, seed)
     ensembles = [FoldEnsemble(sampler, folds, seed) for sampler in samplers]
-    for ensemble, stage in zip(ensembles, STAGES, strict=False):
+    for sampler, ensemble, stage in zip(samplers, ensembles, STAGES, strict=False):
         ensemble.fit(stage, progress)
+        if n_features:
+            rows = sampler.rows[
+                subsample(table.weights[sampler.rows], MOST_COVARIANCE_ROWS, sampler.rng)
+            ]
+            ensemble.give_features(sampler.draw(rows)[0], n_features)
     sample = table.inputs[:: len(table.inputs) // MOST_COVARIANCE_ROWS + 1]
     axes, networks = reduce_inputs(ensembles, sample, N_INPUTS)
-    return axes, networks, list(map(_scored, samplers, ensembles))
+    return axes, networks, list(map(_outputs, samplers, ensembles))
 
 
 def reduce_inputs(
@@ -49,7 +59,7 @@ def reduce_inputs(
     return (hidden @ mixes).astype(np.float32), list(map(FoldEnsemble.averaged, ensembles, layers))
 
 
-def _scored(sampler: RowSampler, ensemble: FoldEnsemble) -> TrainingSet:
+def _outputs(sampler: RowSampler, ensemble: FoldEnsemble) -> TrainingSet:
     drawn = sampler.draw_all()
-    pieces = map(ensemble.out_of_fold_scores, in_pieces(drawn.inputs), in_pieces(sampler.rows))
+    pieces = map(ensemble.out_of_fold_outputs, in_pieces(drawn.inputs), in_pieces(sampler.rows))
     return replace(drawn, inputs=np.concatenate(list(pieces)))

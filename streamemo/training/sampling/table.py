@@ -36,7 +36,9 @@ class RowTable:
     weights: Floats
 
 
-def make_table(examples: Examples, inputs: Floats, parameters: Parameters) -> RowTable:
+def make_table(
+    examples: Examples, inputs: Floats, parameters: Parameters, borrowing: bool = True
+) -> RowTable:
     classes, labels = np.unique(examples.labels, return_inverse=True)
     clips, groups, named = examples.clip_index, examples.groups, examples.named
     sessions = number_pairs(groups, examples.copy)
@@ -47,7 +49,7 @@ def make_table(examples: Examples, inputs: Floats, parameters: Parameters) -> Ro
         calm[:] = False
     only_calm = (np.bincount(sessions, ~calm) == 0)[sessions]
     lends = ~only_calm & np.isin(sessions, sessions[calm])
-    borrows = only_calm & lends.any()
+    borrows = only_calm & (borrowing and lends.any())
 
     length_weights = length_weight(examples.duration_s, parameters)
     # A corpus counts by the root of its size, so that a large one does not drown a small one.

@@ -12,7 +12,7 @@ from rich.text import Text
 
 from streamemo.calls.call_table import CallTable
 from streamemo.calls.stream_record import StreamRecord
-from streamemo.events import Alert, Event, Notice
+from streamemo.events import Alert, AlertEnd, Event, Notice
 from streamemo.status import Meter
 from streamemo.views.dashboard.keyboard import keyboard
 from streamemo.views.dashboard.layout import Row, draw, rank
@@ -49,7 +49,9 @@ class Dashboard:
             for event in events:
                 self._table.add(event)
                 # With many calls, routine events would push the others out of sight at once.
-                if len(self._table.live) <= FEW_STREAMS or isinstance(event, Alert | Notice):
+                if len(self._table.live) <= FEW_STREAMS or isinstance(
+                    event, Alert | AlertEnd | Notice
+                ):
                     self._recent.append(event)
 
     def render(self, width: int, height: int, *, final: bool = False) -> Text:

@@ -1,0 +1,84 @@
+"""A model's own alert score: evidence of anger, gathered over utterances and fading with time.
+
+It is a cumulative sum (Page 1954) of how far each utterance's odds of anger pass a reference.
+Cheerful talk is as lively as anger and passes it too. One utterance seldom settles which it is, so
+that is judged over all the evidence together. `model/parameters.py` explains each number.
+"""
+
+import math
+
+import numpy as np
+
+from streamemo.arrays import Floats
+from streamemo.events import ANGER
+from streamemo.model.baseline import ramp, same_voice
+from streamemo.model.parameters import Parameters
+from streamemo.monitor.evidence import Evidence
+from streamemo.monitor.tone import Tone
+
+CHEERFUL = ("happiness", "surprise")
+HIGHEST = 1.5  # so that after long anger it does not take long to fall
+FORGOTTEN_HALF_LIVES = 4  # older evidence is not mentioned in an alert
+
+
+class AngerScore:
+    name = "anger_score>=1"
+
+    def __init__(self, parameters: Parameters, threshold: float) -> None:
+        self.evidence: list[Evidence] = []
+        self._parameters, self._threshold = parameters, threshold
+        self._total = self._last_s = 0.0
+        self._counted = 0.0  # of the total, given how cheerful it sounds
+        self._over_cheer = self._weight = 0.0  # a weighted mean over the evidence, and its weight
+        self._n_calm = 0.0  # utterances in a row, in the voice of the latest evidence
+        self._voice: Floats = np.zeros(0)
+
+    def at(self, now_s: float) -> float:
+        return self._counted * self._fading(now_s) / self._threshold
+
+    def add(self, tone: Tone, start_s: float, end_s: float) -> float:
+        p, fading, amount = self._parameters, self._fading(end_s), self._amount(tone)
+        likeness = self._likeness(tone) if amount <= 0 else 1.0
+        self._total = min(
+            max(self._total * fading + likeness * amount, 0.0), HIGHEST * self._threshold
+        )
+        self._weight, self._last_s = self._weight * fading, end_s
+        if amount > 0:
+            self._weight += amount
+            self._over_cheer += (self._odds(tone) - self._over_cheer) * amount / self._weight
+            self._n_calm, self._voice = 0.0, tone.voice
+            is_named = tone.utterance.emotion == ANGER
+            self.evidence.append(Evidence(start_s, end_s, amount, ANGER, is_named))
+        elif self._total:
+            self._n_calm += likeness
+            self._total /= 2 if self._n_calm >= p.n_calming else 1
+        else:
+            self._weight, self.evidence = 0.0, []
+        oldest_s = end_s - FORGOTTEN_HALF_LIVES * p.half_life_s
+        self.evidence = [piece for piece in self.evidence if piece.end_s >= oldest_s]
+        share = float(ramp(np.asarray(self._over_cheer), p.cheerful_odds, p.not_cheerful_odds))
+        highest = self._counted * fading + p.most_evidence * (amount > 0)
+        self._counted = min(share * self._total, highest)
+        return self.at(end_s)
+
+    def _amount(self, tone: Tone) -> float:
+        p, known = self._parameters, tone.baseline_progress
+        own_reference = p.reference_odds + p.usual_share * tone.usual_anger_odds
+        reference = known * own_reference + (1 - known) * p.first_reference_odds
+        amount = min(max(tone.anger_odds - reference, -p.most_relief), p.most_evidence)
+        length = min((tone.utterance.end - tone.utterance.start) / p.full_evidence_s, 1.0)
+        return amount * length * (known + (1 - known) * p.first_weight)
+
+    def _likeness(self, tone: Tone) -> float:
+        """From 0 to 1, how surely it is in the angry voice. Another's calm says nothing of that."""
+        if not self._voice.size:
+            return 1.0
+        return float(same_voice(tone.voice @ self._voice, self._parameters))
+
+    def _odds(self, tone: Tone) -> float:
+        """Of anger against cheer."""
+        cheer = sum(tone.chances.get(emotion, 0.0) for emotion in CHEERFUL)
+        return math.log(tone.chances[ANGER] + 1e-6) - math.log(cheer + self._parameters.least_cheer)
+
+    def _fading(self, now_s: float) -> float:
+        return math.exp2(min(self._last_s - now_s, 0) / self._parameters.half_life_s)

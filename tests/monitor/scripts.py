@@ -1,0 +1,36 @@
+"""Feed the alert stage a script, in which each letter is an utterance."""
+
+import math
+
+import numpy as np
+
+from streamemo import Utterance
+from streamemo.monitor.alerts import AlertTracker
+from streamemo.monitor.tone import Tone
+
+EMOTIONS = ("anger", "happiness", "neutral", "sadness")
+SOUNDS = {
+    "A": (0.95, 0, 0.05, 0),
+    "a": (0.3, 0, 0.7, 0),
+    "H": (0.15, 0.84, 0.01, 0),
+    "S": (0, 0, 0.05, 0.95),
+    ".": (0, 0, 1, 0),
+    "o": (0, 0, 1, 0),  # in another voice
+}
+
+
+def events_of(script, score, length_s=2, every_s=4, usual_odds=-2.0, progress=1.0):
+    """A space is a silence."""
+    tracker, events = AlertTracker(score), []
+    for n, sound in enumerate(script):
+        if sound == " ":
+            continue
+        chances, start_s = dict(zip(EMOTIONS, SOUNDS[sound], strict=True)), n * every_s
+        fields = {"emotion": max(chances, key=chances.get), "confidence": max(chances.values())}
+        utterance = Utterance(
+            start=start_s, end=start_s + length_s, probabilities=chances, **fields
+        )
+        odds = math.log((chances["anger"] + 1e-6) / chances["neutral"])
+        voice = np.array([-1.0 if sound == "o" else 1.0])
+        events += tracker.process(Tone(utterance, chances, odds, usual_odds, progress, voice))
+    return events
