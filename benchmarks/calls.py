@@ -1,19 +1,19 @@
-"""Join labelled clips into calls, and play them through `listen`, which is told no label."""
+"""Join labelled clips into calls, and play them through a `Monitor`, which is told no label."""
 
-import tempfile
 from collections import Counter, defaultdict
 from dataclasses import dataclass
-from pathlib import Path
+from functools import lru_cache
 
 import numpy as np
-import soundfile
 
-from benchmarks.common import listen, of_type
+from benchmarks.common import of_type
 from streamemo.training.extraction.simulated_line import PHONE_RATE, SimulatedLine
+from tests.helpers import monitor_events
 
 PAUSE_S = (0.5, 1.5)
 N_CALM_OPENING = 4
-LONG_CALL_S = 180
+BURST_S, BURST_EVERY_S = 0.6, 4.0
+FOUR = ("anger", "happiness", "neutral", "sadness")
 PHONE = SimulatedLine()
 ROOM = SimulatedLine(
     reverberation_s=0.5, direct_db=5, snr_db=30, noise_colour=0.8, band_hz=(60, 3900), codec=None
@@ -23,23 +23,28 @@ ROOM = SimulatedLine(
 @dataclass
 class Played:
     events: list
-    spans: list  # each clip, with its start and end in the call
+    spans: list  # the start and end of each clip in the call
 
     @property
     def n_alerts(self):
         return len(of_type(self.events, "alert"))
 
     @property
-    def duration_s(self):
-        return self.events[-1]["duration"]
+    def peak(self):
+        return max((u["score"] for u in of_type(self.events, "utterance")), default=0)
 
     def alerted_after(self, index):
         """Whether there is an alert, and none comes before that clip."""
         alerts = of_type(self.events, "alert")
-        return bool(alerts) and alerts[0]["at"] >= self.spans[index][1]
+        return bool(alerts) and alerts[0]["at"] >= self.spans[index][0]
+
+    def passed_after(self, index, score):
+        """The same, had the alert come as soon as the score passed this."""
+        over = [u["end"] for u in of_type(self.events, "utterance") if u["score"] > score]
+        return bool(over) and over[0] >= self.spans[index][0]
 
     def utterances(self, first, last):
-        start_s, end_s = self.spans[first][1], self.spans[last][2]
+        start_s, end_s = self.spans[first][0], self.spans[last][1]
         return [
             u
             for u in of_type(self.events, "utterance")
@@ -56,6 +61,11 @@ class ScriptWriter:
         for clip in clips:
             self.speakers[clip.speaker_key][clip.emotion].append(clip)
 
+    def cast(self, n_calls, *emotions):
+        """A speaker for each call, from those who have these emotions."""
+        able = [name for name, clips in self.speakers.items() if all(clips[e] for e in emotions)]
+        return np.resize(able, n_calls).tolist()
+
     def pick(self, speaker, emotion, n_clips):
         """No clip comes twice until all have come once."""
         clips = self.speakers[speaker][emotion]
@@ -70,50 +80,69 @@ class ScriptWriter:
 
     def with_agent(self, speaker, script):
         """A calm second voice speaks before each clip."""
-        agent = self.rng.choice([other for other in self.speakers if other != speaker])
+        others = [name for name, clips in self.speakers.items() if clips["neutral"]]
+        agent = self.rng.choice([other for other in others if other != speaker])
         turns = zip(self.pick(agent, "neutral", len(script)), script, strict=True)
         return [clip for turn in turns for clip in turn]
 
-    def long_and_calm(self, speaker, n_voices):
-        clip_s = np.mean(
-            [soundfile.info(c.path).duration for c in self.speakers[speaker]["neutral"][:5]]
-        )
-        script = self.pick(speaker, "neutral", round(LONG_CALL_S / (clip_s + 1) / n_voices))
-        return script if n_voices == 1 else self.with_agent(speaker, script)
+
+def splice(script, rng, line=PHONE, bursts=False):
+    """The call's samples, and each clip's span. With `bursts`, angry clips are cut short."""
+    parts, spans, at = [], [], 0
+    for clip in script:
+        samples, pause_s = transmitted(clip, line), rng.uniform(*PAUSE_S)
+        if bursts and clip.emotion == "anger":
+            samples, pause_s = _loudest(samples, BURST_S), BURST_EVERY_S - BURST_S
+        pause = rng.normal(0, 3e-4, round(pause_s * PHONE_RATE)).astype(np.float32)
+        parts += [pause, samples]
+        at += len(pause) + len(samples)
+        spans.append(((at - len(samples)) / PHONE_RATE, at / PHONE_RATE))
+    return np.concatenate(parts), spans
 
 
-def play(scripts, model, line=PHONE):
-    rng, transmitted = np.random.default_rng(0), {}
-    with tempfile.TemporaryDirectory() as folder:
-        paths, all_spans = [Path(folder, f"{n}.wav") for n in range(len(scripts))], []
-        for script, path in zip(scripts, paths, strict=True):
-            parts, spans, at = [], [], 0
-            for clip in script:
-                if clip not in transmitted:
-                    transmitted[clip] = line.transmit(*clip.read(), rng)[0]
-                pause = rng.normal(0, 3e-4, round(rng.uniform(*PAUSE_S) * PHONE_RATE))
-                parts += [pause, transmitted[clip]]
-                at += len(pause) + len(transmitted[clip])
-                spans.append((clip, (at - len(transmitted[clip])) / PHONE_RATE, at / PHONE_RATE))
-            soundfile.write(path, np.concatenate(parts), PHONE_RATE)
-            all_spans.append(spans)
-        return [Played(*call) for call in zip(listen(paths, model), all_spans, strict=True)]
+def play(scripts, model, line=PHONE, bursts=False, offset_s=0.0):
+    """The same scripts always give the same audio, less `offset_s` from its start."""
+    rng, skipped = np.random.default_rng(0), round(offset_s * PHONE_RATE)
+    calls = (splice(script, rng, line, bursts) for script in scripts)
+    return [Played(monitor_events(model, samples[skipped:]), spans) for samples, spans in calls]
 
 
-def live_uar(parts):
-    """Of clips that each come after three other, neutral ones. The priors are divided out.
+def votes(model, scripts):
+    """For the last clip of each script: its emotion, the likeliest of those that the scripts end
+    in, and that one's probability with the priors divided out."""
+    emotions = sorted({script[-1].emotion for script in scripts})
+    priors, outcomes = dict(zip(model.emotions, model.priors, strict=True)), []
+    for script, call in zip(scripts, play(scripts, model), strict=True):
+        totals = Counter()
+        for u in call.utterances(len(script) - 1, len(script) - 1):
+            evidence = {e: u["probabilities"][e] / priors[e] + 1e-9 for e in emotions}
+            scale = (u["end"] - u["start"]) / sum(evidence.values())
+            totals.update({emotion: scale * chance for emotion, chance in evidence.items()})
+        guess, total = max(totals.items(), key=lambda pair: pair[1], default=(None, 0))
+        outcomes.append((script[-1].emotion, guess, total / (totals.total() or 1)))
+    return outcomes
 
-    `parts` are pairs of a model file and the clips to play to it.
-    """
-    right = defaultdict(list)
-    for model, clips in parts:
-        writer, emotions = ScriptWriter(clips), {clip.emotion for clip in clips}
-        scripts = [writer.after_calm(clip) for clip in clips]
-        for clip, script, call in zip(clips, scripts, play(scripts, model), strict=True):
-            priors, votes = call.events[0]["priors"], Counter()
-            for u in call.utterances(len(script) - 1, len(script) - 1):
-                evidence = {e: u["probabilities"][e] / priors[e] for e in priors}
-                scale = (u["end"] - u["start"]) / sum(evidence.values())
-                votes.update({e: scale * evidence[e] for e in sorted(emotions)})
-            right[clip.emotion].append(max(votes, key=votes.get, default=None) == clip.emotion)
-    return np.mean([np.mean(hits) for hits in right.values()])
+
+def uar(outcomes):
+    truths = {truth for truth, _, _ in outcomes}
+    return np.mean([np.mean([g == t for t, g, _ in outcomes if t == e]) for e in truths])
+
+
+def calibration_error(outcomes):
+    """Over ten bins of confidence."""
+    gaps = Counter()
+    for truth, guess, confidence in outcomes:
+        gaps[min(int(10 * confidence), 9)] += (guess == truth) - confidence
+    return sum(map(abs, gaps.values())) / len(outcomes)
+
+
+@lru_cache(maxsize=4000)
+def transmitted(clip, line=PHONE):
+    return line.transmit(*clip.read(), np.random.default_rng(0))[0]
+
+
+def _loudest(samples, duration_s):
+    size = min(round(duration_s * PHONE_RATE), len(samples))
+    energy = np.cumsum(np.square(np.pad(samples, (1, 0)), dtype=float))
+    start = int(np.argmax(energy[size:] - energy[:-size]))
+    return samples[start : start + size]

@@ -1,10 +1,9 @@
-"""Can a supervisor trust the bundled models? Every score is on speakers that the model never heard.
+"""How well do the bundled models name emotions? No score is on a speaker that the model has heard.
 
-The bundled recipes are trained again without the speakers to be tested, and cached.
+`unseen.py` scores the alert, on whole corpora that a model has not met.
 """
 
 import csv
-import hashlib
 import tempfile
 from collections import Counter, defaultdict
 from dataclasses import replace
@@ -12,49 +11,43 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
+from joblib import Parallel, delayed
 
-from benchmarks.calls import N_CALM_OPENING, ROOM, ScriptWriter, live_uar, play
+from benchmarks.calls import FOUR, N_CALM_OPENING, ROOM, ScriptWriter, play
 from benchmarks.common import MODELS, call_files, listen, of_type, print_table, run_parts
+from benchmarks.held_out import corpus_of, trained_without
 from models import rebuild
 from streamemo import load_model
-from streamemo.files import cache_folder
-from streamemo.model.loading import bundled_path
 from streamemo.training import Settings, evaluate_method, evaluate_model, load_corpus
 from streamemo.training.corpus.clips import clip_groups
 from streamemo.training.evaluation.scores import score
 from streamemo.training.extraction.simulated_line import PHONE_RATE, SimulatedLine
 
 N_FOLDS = 5
-FOUR = ("anger", "happiness", "neutral", "sadness")
+AGES = {"6 to 9": range(10), "10 to 17": range(10, 18), "18 to 37": range(18, 100)}
 UNUSED_MUSIC = Path("/usr/share/asterisk/moh")  # Debian's asterisk-moh-opsound-wav
 
 
 def held_out(data, name):
-    """For each fold, and for all of EMO-DB: a model file, and the clips that it was kept from."""
-    clips = rebuild.speech_clips(data)
-    corpora = np.array([clip.corpus for clip in clips])
-    folds = np.zeros(len(clips), int)
-    for corpus in np.unique(corpora):
-        rows = np.flatnonzero(corpora == corpus)
-        folds[rows] = clip_groups([clips[row] for row in rows]) % N_FOLDS
-    tests = {f"fold{n}": folds == n for n in range(N_FOLDS)} | {"emodb": corpora == "emodb"}
-    version = hashlib.sha256(bundled_path(name).read_bytes()).hexdigest()[:12]
-    examples, models = None, {}
-    for key, unseen in tests.items():
-        path = cache_folder() / "held-out" / f"{name}-{version}-{key}.joblib"
-        if not path.exists():
-            examples = examples or rebuild.extract(name, data)
-            known = examples[0].where(~unseen[examples[0].clip_index])
-            rebuild.build(name, known, examples[1]).save(path)
-        models[key] = (
-            path,
-            [clip for clip, is_unseen in zip(clips, unseen, strict=True) if is_unseen],
-        )
-    return models.pop("emodb"), list(models.values())
+    """For each fold of the speakers: a model, and the clips that it was kept from."""
+    by_corpus, folds = defaultdict(list), [[] for _ in range(N_FOLDS)]
+    for clip in rebuild.speech_clips(data):
+        by_corpus[clip.corpus].append(clip)
+    for clips in by_corpus.values():
+        for clip, group in zip(clips, clip_groups(clips), strict=True):
+            folds[group % N_FOLDS].append(clip)
+    jobs = (delayed(trained_without)(data, name, set(f).__contains__, alert=False) for f in folds)
+    return list(zip(Parallel(-1)(jobs), folds, strict=True))
 
 
 def of_corpus(clips, corpus):
-    return [clip for clip in clips if Path(clip.corpus).name == corpus]
+    return [clip for clip in clips if corpus_of(clip) == corpus]
+
+
+def column_of(data, corpus, heading):
+    """That column of the corpus's manifest, by the name of each clip's file."""
+    with (data / corpus / "manifest.csv").open() as file:
+        return {Path(row["path"]).name: row[heading] for row in csv.DictReader(file)}
 
 
 def report(measure, data):
@@ -64,13 +57,13 @@ def report(measure, data):
 
 
 def corpus_scores(data, name):
-    (no_emodb, emodb), folds = held_out(data, name)
-    for corpus in ("cremad", "emodb", "nemo"):
-        if corpus == "nemo":
-            parts = [(bundled_path(name), load_corpus(data / "nemo", emotions=FOUR))]
-        else:
-            parts = [(path, of_corpus(clips, corpus)) for path, clips in folds]
-        results = [evaluate_model(load_model(path), clips).predictions for path, clips in parts]
+    """UAR without and with a labelled baseline."""
+    folds = held_out(data, name)
+    for corpus in ("cremad", "emodb", "banglaser", "javanese", "emovo", "nemo", "turev"):
+        parts = [(model, of_corpus(clips, corpus)) for model, clips in folds]
+        if not parts[0][1]:
+            parts = [(load_model(name), load_corpus(data / corpus, emotions=FOUR))]
+        results = [evaluate_model(model, clips).predictions for model, clips in parts]
         merged = replace(
             results[0],
             clips=[clip for result in results for clip in result.clips],
@@ -78,30 +71,34 @@ def corpus_scores(data, name):
             with_baseline=np.concatenate([result.with_baseline for result in results]),
             models=(),
         )
-        with (data / corpus / "manifest.csv").open() as file:
-            sex_of = {Path(row["path"]).name: row["sex"] for row in csv.DictReader(file)}
+        sex_of = column_of(data, corpus, "sex")
         sexes = np.array([sex_of[clip.path.name] for clip in merged.clips])
-        for label, keep in (("all", None), ("women", sexes == "female"), ("men", sexes == "male")):
-            scores = score(merged, keep)
-            yield (
-                f"{corpus} UAR without / with a labelled baseline, {label}",
-                f"{scores.uar:.1%} / {scores.uar_with_baseline:.1%}",
-            )
-        errors = [
-            score(p).calibration_error
-            for p in (merged, replace(merged, probabilities=merged.with_baseline))
-        ]
-        yield (
-            f"{corpus} calibration error without / with a labelled baseline",
-            f"{errors[0]:.3f} / {errors[1]:.3f}",
-        )
-    scores = evaluate_model(load_model(no_emodb), emodb).scores
-    yield "emodb left wholly out, UAR", f"{scores.uar:.1%} / {scores.uar_with_baseline:.1%}"
+        for sex in ("", *sorted(set(sexes) - {""})):
+            scores = score(merged, sexes == sex if sex else None)
+            yield f"{corpus} {sex}", f"{scores.uar:.1%} / {scores.uar_with_baseline:.1%}"
+
+
+def by_age(data, name):
+    """Each speaker of `speechocean` reads their sentences as one call."""
+    age_of, emotions = column_of(data, "speechocean", "age"), defaultdict(Counter)
+    for model, clips in held_out(data, name):
+        speakers = ScriptWriter(of_corpus(clips, "speechocean")).speakers.values()
+        scripts = [speaker["neutral"] for speaker in speakers]
+        for script, call in zip(scripts, play(scripts, model), strict=True):
+            age = int(age_of[script[0].path.name])
+            ages = next(label for label, years in AGES.items() if age in years)
+            emotions[ages].update(u["emotion"] for u in of_type(call.events, "utterance"))
+    for ages in AGES:
+        shares = (emotions[ages][e] / emotions[ages].total() for e in ("neutral", "anger"))
+        yield f"aged {ages}: neutral / anger", " / ".join(f"{share:.1%}" for share in shares)
+
+
+def usual_settings(data, name):
     usual = Settings(features=rebuild.RECIPES[name].features)
     for corpus, split in (("emodb", "loso"), ("cremad", N_FOLDS)):
         scores = evaluate_method(usual, load_corpus(data / corpus), split).scores
         yield (
-            f"{corpus} alone with the usual settings: UAR, calibration error",
+            f"{corpus} alone: UAR without / with a labelled baseline, calibration error",
             f"{scores.uar:.1%} / {scores.uar_with_baseline:.1%}, {scores.calibration_error:.3f}",
         )
 
@@ -113,7 +110,6 @@ def ordinary_calls(data, name):
     counts = Counter(u["emotion"] for stream in utterances.values() for u in stream)
     for emotion in ("anger", "neutral", "uncertain"):
         yield f"{emotion}, of the utterances", f"{counts[emotion] / counts.total():.1%}"
-    yield "alerts", sum(len(of_type(stream, "alert")) for stream in events.values())
     with (data / "calls" / "speech-spans.csv").open() as file:
         spans = [
             (row["path"], float(row["start"]), float(row["end"])) for row in csv.DictReader(file)
@@ -126,82 +122,10 @@ def ordinary_calls(data, name):
     yield "labelled speech spans with an event", f"{sum(found)} of {len(found)}"
 
 
-def _writers(data, name, corpora):
-    """A corpus's name, a model, and speakers that it has not heard."""
-    (no_emodb, emodb), folds = held_out(data, name)
-    yield "emodb", no_emodb, ScriptWriter(emodb)
-    yield "nemo", bundled_path(name), ScriptWriter(load_corpus(data / "nemo"))
-    for corpus in corpora:
-        for path, clips in folds:
-            yield corpus, path, ScriptWriter(of_corpus(clips, corpus))
-
-
-def calm_calls(data, name):
-    calls = defaultdict(list)
-    for corpus, model, writer in _writers(data, name, ("cremad", "librispeech", "asterisk")):
-        speakers = list(writer.speakers)[:20] * (3 if len(writer.speakers) <= 10 else 1)
-        for n_voices in (1, 2)[: len(writer.speakers)]:
-            calls[corpus] += play(
-                [writer.long_and_calm(speaker, n_voices) for speaker in speakers], model
-            )
-    for corpus, played in calls.items():
-        yield (
-            f"{corpus}, calls with an alert",
-            f"{sum(call.n_alerts > 0 for call in played)} of {len(played)}",
-        )
-    played = [call for group in calls.values() for call in group]
-    hours = sum(call.duration_s for call in played) / 3600
-    yield "false alerts", f"{sum(call.n_alerts for call in played)} in {hours:.1f} h"
-
-
-def angry_calls(data, name):
-    hits = defaultdict(list)
-    for corpus, model, writer in _writers(data, name, ("cremad",)):
-        speakers = list(writer.speakers) * (1 if corpus == "cremad" else 10)
-        for kind, scripts, first_angry in (
-            (
-                "turning, within five",
-                [writer.turning(speaker) for speaker in speakers],
-                N_CALM_OPENING,
-            ),
-            (
-                "turning, two voices",
-                [writer.with_agent(v, writer.turning(v)) for v in speakers],
-                2 * N_CALM_OPENING,
-            ),
-            (
-                "from the start, within six",
-                [writer.pick(speaker, "anger", 6) for speaker in speakers],
-                0,
-            ),
-        ):
-            hits[f"{corpus} {kind}"] += [
-                call.alerted_after(first_angry) for call in play(scripts, model)
-            ]
-        if corpus == "emodb":
-            for call in play(
-                [writer.turning(speaker, n_clips=60) for speaker in writer.speakers], model
-            ):
-                hits["emodb, still anger after three minutes"] += [
-                    u["emotion"] == "anger" for u in call.utterances(-10, -1)
-                ]
-    yield from ((row, f"{np.mean(outcomes):.0%}") for row, outcomes in hits.items())
-
-
-def after_three_calm(data, name):
-    """Each clip ends a call of its own, which opens with three other, neutral ones."""
-    folds = held_out(data, name)[1]
-    for corpus in ("cremad", "emodb"):
-        parts = [(path, of_corpus(clips, corpus)) for path, clips in folds]
-        yield f"{corpus} UAR, live", f"{live_uar(parts):.1%}"
-    nemo = load_corpus(data / "nemo", emotions=FOUR)
-    yield "nemo UAR, live", f"{live_uar([(bundled_path(name), nemo)]):.1%}"
-
-
 def acting_in_a_room(data, name):
     """A calm start, then about 20 s of each emotion."""
     acts, n_clips, leads = ("anger", "happiness", "sadness"), 6, defaultdict(list)
-    for model, clips in held_out(data, name)[1]:
+    for model, clips in held_out(data, name):
         writer = ScriptWriter(of_corpus(clips, "cremad"))
         scripts = [
             writer.pick(speaker, "neutral", N_CALM_OPENING)
@@ -265,13 +189,5 @@ def _part(measure):
 
 
 if __name__ == "__main__":
-    parts = (
-        ordinary_calls,
-        corpus_scores,
-        after_three_calm,
-        angry_calls,
-        calm_calls,
-        acting_in_a_room,
-        other_sounds,
-    )
+    parts = (ordinary_calls, corpus_scores, by_age, acting_in_a_room, other_sounds, usual_settings)
     run_parts(*map(_part, parts))
