@@ -8,10 +8,9 @@ from streamemo.events import Alert, AlertEnd, AlertEndReason, Event
 from streamemo.model.model import Model
 from streamemo.monitor.alert_rule import AlertRule, RuleScore
 from streamemo.monitor.anger_score import AngerScore
-from streamemo.monitor.evidence import Score, describe, leading_emotion
+from streamemo.monitor.evidence import RELEASE, Score, describe, leading_emotion
 from streamemo.monitor.tone import Tone
 
-RELEASE = 0.25  # an episode is over once the score has fallen to this
 MOST_IN_DOUBT = 0.75  # the score that is shown while an alert would be held back
 DECIMALS = 3
 

@@ -10,6 +10,8 @@ from streamemo.text import clock, count
 if TYPE_CHECKING:  # it loads NumPy, which `import streamemo` must not
     from streamemo.monitor.tone import Tone
 
+RELEASE = 0.25  # an episode is over once the score has fallen to this
+
 
 @dataclass(frozen=True, slots=True)
 class Evidence:

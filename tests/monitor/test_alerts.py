@@ -33,6 +33,11 @@ def test_an_episode_has_one_alert_and_ends_when_the_caller_calms_down():
     assert episodes("AAAAA......AAA") == [(2, "alert"), (9, "calmed"), (13, "alert")]
 
 
+def test_mild_utterances_end_an_episode_of_strong_anger_but_not_one_that_they_began():
+    assert episodes("AAAAA" + "a.aa.aaa", usual_odds=-2) == [(2, "alert"), (10, "calmed")]
+    assert [reason for _, reason in episodes("a" * 30, usual_odds=-4)] == ["alert"]
+
+
 def test_two_remarks_or_scattered_ones_raise_nothing():
     assert episodes("..AA..", length_s=4) == episodes("A......." * 9) == []
 
