@@ -10,24 +10,27 @@ LEAST_OFFSET, LEAST_SHARE_OF_POWER = 5e-4, 1e-3
 
 
 class OffsetRemover:
-    def __init__(self) -> None:
+    def __init__(self, frame_size: int) -> None:
         self.offset = 0.0  # that was taken from the latest frame
-        self._mean = self._power = 0.0
+        self._ones = np.ones(frame_size, np.float32)
+        self._sum = self._energy = 0.0  # of a frame, on average
         self._n_frames = 0
 
-    def remove(self, frames: Floats) -> Floats:
-        """Changes the frames in place, and returns the power that each is left with."""
-        size, offsets = frames.shape[1], []
-        powers: Floats = np.vecdot(frames, frames) / size
-        mean, power, n = self._mean, self._power, self._n_frames
-        for total, frame_power in zip(frames.sum(axis=1).tolist(), powers.tolist(), strict=True):
+    def remove(self, frames: Floats) -> list[float]:
+        """Changes the frames in place, and returns the energy that each is left with."""
+        size, offsets = len(self._ones), []
+        energies: list[float] = np.vecdot(frames, frames).tolist()
+        sums = np.vecdot(frames, self._ones).tolist()
+        total, energy, n = self._sum, self._energy, self._n_frames
+        for frame_sum, frame_energy in zip(sums, energies, strict=True):
             n += n < MEMORY_FRAMES
-            mean += (total / size - mean) / n
-            power += (frame_power - power) / n
-            matters = abs(mean) > LEAST_OFFSET and mean * mean > LEAST_SHARE_OF_POWER * power
+            total += (frame_sum - total) / n
+            energy += (frame_energy - energy) / n
+            mean = total / size
+            matters = abs(mean) > LEAST_OFFSET and mean * total > LEAST_SHARE_OF_POWER * energy
             offsets.append(mean if matters else 0.0)
-        self._mean, self._power, self._n_frames, self.offset = mean, power, n, offsets[-1]
+        self._sum, self._energy, self._n_frames, self.offset = total, energy, n, offsets[-1]
         if any(offsets):
             frames -= np.array(offsets, np.float32)[:, None]
-            powers = np.vecdot(frames, frames) / size
-        return powers
+            energies = np.vecdot(frames, frames).tolist()
+        return energies

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from math import log10
 
 import numpy as np
 import webrtcvad
@@ -56,10 +57,10 @@ class Segmenter:
     def __init__(self, sample_rate: int) -> None:
         self.level_db = self.loudest_db = SILENCE_DB
         self.ignored_db: Callable[[float], float] | None = None  # the level of other talk, by time
-        self._offset = OffsetRemover()
         self._n_loud = 0
         self._rate = sample_rate
         self._frame_size = round(FRAME_S * sample_rate)
+        self._offset = OffsetRemover(self._frame_size)
         self._vad = webrtcvad.Vad(VAD_MODE)
         self._held = NO_SAMPLES  # pre-roll or hangover, then the unfinished frame
         self._held_from = 0  # the frame that `_held` starts with
@@ -140,7 +141,8 @@ class Segmenter:
         """The frames' levels, which stand out from the line's noise, and them as levelled PCM."""
         audible, gains = [], []
         peak, floor = self._peak_db, self._floor_db
-        levels = (10 * np.log10(self._offset.remove(frames) + 1e-10)).tolist()
+        size = self._frame_size
+        levels = [10 * log10(energy / size + 1e-10) for energy in self._offset.remove(frames)]
         for level in levels:
             peak = level if level > peak else max(peak - PEAK_FALL_DB, LOWEST_PEAK_DB)
             floor = max(level, SILENCE_DB) if level < floor else floor + FLOOR_RISE_DB

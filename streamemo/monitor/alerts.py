@@ -31,6 +31,10 @@ class AlertTracker:
         self._in_episode = False
         self._held: Alert | None = None
 
+    @property
+    def is_holding(self) -> bool:
+        return self._held is not None
+
     def resume(self, earlier: "AlertTracker", elapsed_s: float) -> None:
         """Go on from a tracker whose stream began `elapsed_s` before this one."""
         self._score, self._in_episode = copy.deepcopy(earlier._score), earlier._in_episode

@@ -171,12 +171,14 @@ class Monitor:
             if is_speech and not others.claims(segment.boundary, events):
                 events += self._analyse(segment)
             segmenter.ignored_db = others.ignored_db if others.is_known else None
-        events += self._due(segmenter.position_s, segmenter.loud_s)
+        if self._alerts.is_holding or not self._has_checked_format:  # most packets skip this
+            events += self._due(segmenter.position_s, segmenter.loud_s)
         return self._counted(events) if events else events
 
     def _due(self, now_s: float, loud_s: float) -> list[Event]:
         """The events that time alone brings."""
-        released = [] if self._others.background.is_in_doubt(now_s) else self._alerts.release()
+        is_due = self._alerts.is_holding and not self._others.background.is_in_doubt(now_s)
+        released = self._alerts.release() if is_due else []
         return released + self._check_format(loud_s)
 
     def _counted(self, events: list[Event]) -> list[Event]:
