@@ -30,7 +30,7 @@ TREND_STEP = 0.1
 class StreamRecord:
     first: Event  # its `stream_start`, unless the log begins later
     latest: Event
-    earlier: "StreamRecord | None" = None  # the stream that the monitor says it goes on from
+    earlier: StreamRecord | None = None  # the stream that the monitor says it goes on from
     most_utterances: float = math.inf  # earlier ones leave its timeline, but not its totals
     end: StreamEnd | None = None
     is_lost: bool = False  # its monitor seems to have died
@@ -40,7 +40,7 @@ class StreamRecord:
     alerts: list[Alert] = field(default_factory=list)
     coverage: Coverage = field(default_factory=Coverage)
     # Its utterances, packed so that a million fit in memory.
-    _times: "array[float]" = field(default_factory=lambda: array("f"))  # each start, then its end
+    _times: array[float] = field(default_factory=lambda: array("f"))  # each start, then its end
     _emotions: list[str] = field(default_factory=list)
     _alerted_at_s: float | None = None
     _recent_anger_s: float = 0.0

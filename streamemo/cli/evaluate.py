@@ -103,7 +103,7 @@ def evaluate(
         _print(result)
 
 
-def _print(result: "Evaluation") -> None:
+def _print(result: Evaluation) -> None:
     from rich.console import Console
     from rich.table import Table
 

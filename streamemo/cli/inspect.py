@@ -34,7 +34,7 @@ def inspect(
         print(printable(f"{name:<13} {text}"))
 
 
-def print_tree(model: "Model") -> None:
+def print_tree(model: Model) -> None:
     """Each node with its branches' recalls, cross-validated in training, and its features."""
     nodes = {frozenset(node.left + node.right): node for node in model.classifier.tree.nodes}
 
@@ -53,7 +53,7 @@ def print_tree(model: "Model") -> None:
     draw(tuple(range(len(model.emotions))), "", "")
 
 
-def _families(model: "Model", node: "Node") -> str:
+def _families(model: Model, node: Node) -> str:
     """How many features of each family the node uses or, after a projection, their share of it."""
     if network := model.classifier.network:
         if not network.gives_scores:
@@ -76,7 +76,7 @@ def _families(model: "Model", node: "Node") -> str:
     return f"{n_used} of {len(node.mask)} components: {', '.join(parts)}"
 
 
-def _facts(model: "Model") -> Iterator[tuple[str, str]]:
+def _facts(model: Model) -> Iterator[tuple[str, str]]:
     provenance, features = model.provenance, model.features
     yield "method", provenance.method
     yield "features", f"{features.name} ({len(features.names):,}) at {features.sample_rate} Hz"

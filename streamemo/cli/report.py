@@ -35,7 +35,7 @@ def report(
     check_writable(output, not_over=[Path(log)])
     try:
         page = Report(_parse_day(day) if day else None)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise StreamemoError(f"--day takes today, yesterday or YYYY-MM-DD, not {day!r}") from None
     gc.disable()  # nearly all that it makes is kept, so collecting would only cost time
     skipped = itertools.count()

@@ -117,14 +117,14 @@ Cluster = Annotated[
 
 
 def make_settings(
-    clips: Sequence["Clip"],
+    clips: Sequence[Clip],
     method: str,
     features: str | None,
     rate: int | None,
     ga: list[str] | None,
     svm: list[str] | None,
     **rest: Any,
-) -> "Settings":
+) -> Settings:
     """Options that are None keep their defaults. The result is printed as it suits the clips."""
     from streamemo.training import FeatureSet, GaSettings, Settings, SvmSettings
 
@@ -149,7 +149,7 @@ def make_settings(
 def check_outputs(
     outputs: list[Path | None],
     corpora: list[Path],
-    clips: Sequence["Clip"],
+    clips: Sequence[Clip],
     model: str | None = None,
 ) -> None:
     """Before the slow work: each output can be written, and is none of the inputs."""
@@ -165,7 +165,7 @@ def check_outputs(
         check_writable(path, not_over=inputs)
 
 
-def list_skipped(clips: Sequence["Clip"], skipped: Mapping[int, str]) -> None:
+def list_skipped(clips: Sequence[Clip], skipped: Mapping[int, str]) -> None:
     for index, reason in sorted(skipped.items()):
         print_message(f"skipped {clips[index]}: {reason}")
 

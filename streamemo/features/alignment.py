@@ -15,7 +15,7 @@ SEARCHED_S = 2.0
 class Aligned:
     """Drops the first few samples, so that a stride begins at the loudest one near the start."""
 
-    def __init__(self, extractor: "Extractor", sample_rate: int, stride_s: float) -> None:
+    def __init__(self, extractor: Extractor, sample_rate: int, stride_s: float) -> None:
         self._extractor = extractor
         self._n_searched, self._stride = (round(s * sample_rate) for s in (SEARCHED_S, stride_s))
         self._first: list[Floats] = []

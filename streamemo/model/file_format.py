@@ -4,7 +4,7 @@ import hashlib
 import io
 import pickle
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -15,8 +15,6 @@ from streamemo.model.migrations import VERSION, migrate
 
 FORMAT = "streamemo model"
 _DTYPES = ("<f2", "<f4", "|b1")
-
-T = TypeVar("T")
 
 
 class _NoClasses(pickle.Unpickler):
@@ -34,7 +32,7 @@ def write_model_file(model: object, path: Path) -> None:
     write_whole(path, buffer.getvalue())
 
 
-def parse_model_file(data: bytes, model_type: type[T]) -> T:
+def parse_model_file[T](data: bytes, model_type: type[T]) -> T:
     """From a file of any released format. Damaged contents raise one of Python's own errors."""
     try:
         stored = _NoClasses(io.BytesIO(data)).load()

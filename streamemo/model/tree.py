@@ -52,7 +52,7 @@ class Tree:
         return left, np.array([np.isin(classes, node.right) for node in self.nodes], float)
 
     @cached_property
-    def _kernels(self) -> list["_Kernel"]:
+    def _kernels(self) -> list[_Kernel]:
         """Nodes with the same inputs and width share the work of their kernel."""
         columns: dict[tuple[bytes, float], list[int]] = {}
         for index, node in enumerate(self.nodes):

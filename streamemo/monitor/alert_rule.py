@@ -74,7 +74,7 @@ class RuleScore:
         self.evidence = [e for e in self.evidence if e.end_s > now_s - self._rule.window_s]
         return sum(evidence.amount for evidence in self.evidence) / self._rule.threshold_s
 
-    def add(self, tone: "Tone", start_s: float, end_s: float) -> float:
+    def add(self, tone: Tone, start_s: float, end_s: float) -> float:
         chances = tone.utterance.probabilities
         chance = sum(chances[name] for name in self._watched)
         if (share := min((chance - DOUBTFUL) / (CERTAIN - DOUBTFUL), 1.0)) > 0:

@@ -35,7 +35,7 @@ class AlertTracker:
     def is_holding(self) -> bool:
         return self._held is not None
 
-    def resume(self, earlier: "AlertTracker", elapsed_s: float) -> None:
+    def resume(self, earlier: AlertTracker, elapsed_s: float) -> None:
         """Go on from a tracker whose stream began `elapsed_s` before this one."""
         self._score, self._in_episode = copy.deepcopy(earlier._score), earlier._in_episode
         self._offset_s = earlier._offset_s + elapsed_s

@@ -33,7 +33,7 @@ class Score(Protocol):
     def at(self, now_s: float) -> float:
         """The score at a time after the last utterance."""
 
-    def add(self, tone: "Tone", start_s: float, end_s: float) -> float:
+    def add(self, tone: Tone, start_s: float, end_s: float) -> float:
         """The score at the end of this utterance."""
 
 

@@ -80,7 +80,7 @@ class Monitor:
     def loudest_db(self) -> float:
         return self._frontend.segmenter.loudest_db
 
-    def resume(self, earlier: "Monitor", pause_s: float, is_certain: bool = True) -> None:
+    def resume(self, earlier: Monitor, pause_s: float, is_certain: bool = True) -> None:
         """Before any audio: take up the baseline and alert of a caller last heard `pause_s` ago.
 
         Unless it `is_certain` to be the same caller, another voice starts the alert afresh.

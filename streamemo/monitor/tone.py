@@ -30,7 +30,7 @@ class ToneClassifier:
         self._model = model
         self._baseline = BaselineTracker(model) if model.baseline else None
 
-    def resume(self, earlier: "ToneClassifier") -> None:
+    def resume(self, earlier: ToneClassifier) -> None:
         """Go on from another's baseline, as it is now."""
         self._baseline = copy.copy(earlier._baseline)
 

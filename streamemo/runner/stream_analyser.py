@@ -36,7 +36,7 @@ class StreamAnalyser:
         self,
         start: Start,
         settings: AnalysisSettings,
-        earlier: "StreamAnalyser | None",
+        earlier: StreamAnalyser | None,
         agents: Mapping[int, Levels],
     ) -> None:
         """`agents` has the levels of the worker's agents, by their streams."""

@@ -2,12 +2,9 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from typing import Generic, TypeVar
-
-T = TypeVar("T")
 
 
-class Outbox(Generic[T]):
+class Outbox[T]:
     """`deliver` gets everything that has gathered since its last call, and must not raise."""
 
     def __init__(self, deliver: Callable[[list[T]], None], capacity: int) -> None:

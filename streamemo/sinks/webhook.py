@@ -171,7 +171,7 @@ def _seconds_until(retry_after: str) -> float:
     try:
         date = parsedate_tz(retry_after)
         wait_s = mktime_tz(date) - time.time() if date else float(retry_after)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return 0.0
     return min(wait_s, LONGEST_RETRY_AFTER_S) if wait_s > 0 else 0.0
 

@@ -21,7 +21,7 @@ class Endpoint:
     ports: range
 
     @staticmethod
-    def parse(text: str) -> "Endpoint":
+    def parse(text: str) -> Endpoint:
         """`HOST:PORT` or `HOST:PORT-PORT`. With no host, loopback."""
         match = _PATTERN.fullmatch(text)
         ports = range(int(match[2]), int(match[3] or match[2]) + 1) if match else range(0)

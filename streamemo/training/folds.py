@@ -10,7 +10,7 @@ from streamemo.arrays import Ints, Labels
 
 def assign_folds(labels: Labels, groups: Ints, n_folds: int, seed: int = 0) -> Ints:
     """A fold number for each row: at most `n_folds`, each with whole groups and a fair mix."""
-    n_folds = min(n_folds, len(np.unique(groups)), np.unique_counts(labels).counts.max())
+    n_folds = min(n_folds, len(np.unique(groups)), int(np.unique_counts(labels).counts.max()))
     folds = np.zeros(len(labels), int)
     if n_folds > 1:
         splitter = StratifiedGroupKFold(n_folds, shuffle=True, random_state=seed)

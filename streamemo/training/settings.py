@@ -64,7 +64,7 @@ class Settings:
         if not (0 <= self.augment <= 50 and 0 <= self.seed < 2**32):
             raise StreamemoError("augment must be from 0 to 50, and the seed from 0 to 2³² - 1")
 
-    def suited_to(self, clips: Sequence[Clip]) -> "Settings":
+    def suited_to(self, clips: Sequence[Clip]) -> Settings:
         """These settings, with the network and the number of support vectors decided."""
         network = self.network
         if network is None:

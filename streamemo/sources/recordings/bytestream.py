@@ -71,7 +71,7 @@ class ByteStream:
     def _fill(self) -> bool:
         try:
             data = self._read(READ_BYTES)
-        except (EOFError, zlib.error, gzip.BadGzipFile):
+        except EOFError, zlib.error, gzip.BadGzipFile:
             data, self.is_damaged = b"", True
         if not data:
             self._read = lambda _: b""

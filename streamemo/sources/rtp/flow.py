@@ -37,7 +37,7 @@ class Flow:
         source: str,
         media: FlowDescription,
         patience_s: float | None,
-        opening: Callable[[], "Flow | None"],
+        opening: Callable[[], Flow | None],
     ) -> None:
         self.reorderer = Reorderer(self._deliver)
         self.media = media

@@ -92,7 +92,7 @@ class Records:
                     yield time_s, interfaces[number][0], block[28 : 28 + n_bytes]
                 elif kind == _SIMPLE_PACKET:
                     yield time_s, interfaces[0][0], block[12:-4]
-            except (struct.error, IndexError):
+            except struct.error, IndexError:
                 self.problem = "is damaged"
         if not interfaces and self.problem:
             raise SourceError(f"the capture's header {self.problem}")

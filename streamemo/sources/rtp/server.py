@@ -80,7 +80,7 @@ class RtpSource(Source):
             for _ in range(most):
                 data, sender = bound.recvfrom(65535)
                 receive(data, sender, destination, now_s)
-        except (BlockingIOError, ConnectionResetError):
+        except BlockingIOError, ConnectionResetError:
             return True
         return False
 

@@ -78,7 +78,7 @@ class TcpSource(Source):
                 return
             try:
                 accepted = self._socket.accept()[0]
-            except (BlockingIOError, ConnectionError):
+            except BlockingIOError, ConnectionError:
                 return
             except OSError:
                 self.is_full = True

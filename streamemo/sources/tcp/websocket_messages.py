@@ -64,7 +64,7 @@ class MediaMessages:
                 else NoticeKind.UNKNOWN_FORMAT
             )
             self._call.note(kind, f"{error}; its audio is not analysed")
-        except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError):
+        except ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError:
             if not self._warned:
                 self._warned = True
                 self._call.note(NoticeKind.BAD_MESSAGE, "a malformed message was skipped")

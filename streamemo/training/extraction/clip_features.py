@@ -38,7 +38,7 @@ class Examples:
     def used_clips(self) -> list[Clip]:
         return [self.clips[index] for index in np.unique(self.clip_index)]
 
-    def where(self, keep: Bools) -> "Examples":
+    def where(self, keep: Bools) -> Examples:
         columns = ("features", "duration_s", "clip_index", "copy")
         return replace(self, **{name: getattr(self, name)[keep] for name in columns})
 

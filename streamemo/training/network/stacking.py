@@ -45,7 +45,7 @@ def fit_networks(
             ensemble.give_features(sampler.draw(rows)[0], n_features)
     sample = table.inputs[:: len(table.inputs) // MOST_COVARIANCE_ROWS + 1]
     axes, networks = reduce_inputs(ensembles, sample, N_INPUTS)
-    return axes, networks, list(map(_outputs, samplers, ensembles))
+    return axes, networks, list(map(_outputs, samplers, ensembles, strict=True))
 
 
 def reduce_inputs(
@@ -56,10 +56,13 @@ def reduce_inputs(
     covariance = hidden.T @ np.cov(inputs.T, dtype=np.float32) @ hidden  # of the hidden sums
     mixes = linalg.eigh(covariance, driver="evd")[1][:, -min(n_axes, len(hidden)) :]
     layers = np.split(mixes.T, len(ensembles), axis=1)
-    return (hidden @ mixes).astype(np.float32), list(map(FoldEnsemble.averaged, ensembles, layers))
+    networks = list(map(FoldEnsemble.averaged, ensembles, layers, strict=True))
+    return (hidden @ mixes).astype(np.float32), networks
 
 
 def _outputs(sampler: RowSampler, ensemble: FoldEnsemble) -> TrainingSet:
     drawn = sampler.draw_all()
-    pieces = map(ensemble.out_of_fold_outputs, in_pieces(drawn.inputs), in_pieces(sampler.rows))
+    pieces = map(
+        ensemble.out_of_fold_outputs, in_pieces(drawn.inputs), in_pieces(sampler.rows), strict=True
+    )
     return replace(drawn, inputs=np.concatenate(list(pieces)))

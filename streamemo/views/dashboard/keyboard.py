@@ -56,7 +56,7 @@ else:
                 settings = termios.tcgetattr(terminal)
                 stack.callback(termios.tcsetattr, terminal, termios.TCSANOW, _cooked(settings))
                 tty.setcbreak(terminal, termios.TCSANOW)
-            except (OSError, termios.error):
+            except OSError, termios.error:
                 terminal = -1
 
             def read(timeout_s: float) -> list[str]:
