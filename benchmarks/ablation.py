@@ -70,7 +70,8 @@ def play_fold(data, row, corpora):
 
 
 def measure(data, row):
-    peaks, folds = zip(*(play_fold(data, row, corpora) for corpora in FOLDS), strict=True)
+    jobs = (delayed(play_fold)(data, row, corpora) for corpora in FOLDS)
+    peaks, folds = zip(*Parallel(-1)(jobs), strict=True)
     corpora, angry, cheerful, outcomes = zip(*(r for fold in folds for r in fold), strict=True)
     weights = [1 / corpora.count(corpus) for corpus in corpora]  # each corpus counts once
     cheerful_peaks = [call.peak for calls in cheerful for call in calls]
@@ -86,5 +87,5 @@ def measure(data, row):
 
 if __name__ == "__main__":
     folder = data_folder()
-    rows = Parallel(-1)(delayed(measure)(folder, row) for row in ROWS)
+    rows = (measure(folder, row) for row in ROWS)
     print_table(["Percent", "Escalations caught", "UAR", "Calibration error"], rows)

@@ -6,6 +6,7 @@ import platform
 import subprocess
 import sys
 import time
+from itertools import chain
 from pathlib import Path
 
 import psutil
@@ -16,7 +17,7 @@ MODELS = ("default", "classic")
 
 def data_folder():
     if len(sys.argv) < 2 or not Path(sys.argv[1]).is_dir():
-        sys.exit("name the data folder, which docs/benchmarks.md describes")
+        sys.exit("name the data folder, which docs/data.md describes")
     return Path(sys.argv[1]).resolve()
 
 
@@ -31,7 +32,7 @@ def run_parts(*parts):
 
 
 def print_table(headings, rows):
-    for row in (headings, ["---"] * len(headings), *rows):
+    for row in chain((headings, ["---"] * len(headings)), rows):
         print("| " + " | ".join(map(str, row)) + " |", flush=True)
     print()
 

@@ -1,6 +1,6 @@
 """What would a new site see? Each corpus is scored by a model that was trained without all of it.
 
-python -m benchmarks.unseen DATA default           # three seeds
+python -m benchmarks.unseen DATA default           # two seeds
 python -m benchmarks.unseen DATA quick             # the bundled model, with no training
 """
 
@@ -32,7 +32,7 @@ AVERAGED = ("emodb", "cremad", "banglaser", "javanese", "emovo", "nemo")  # ture
 READ_ALOUD = ("librispeech", "speechocean")
 OFFSETS_S = (0.0, 0.02, 0.04)
 N_CALLS = 80
-N_SEEDS = 3
+N_SEEDS = 2
 
 
 def is_unseen_reader(clip):
