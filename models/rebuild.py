@@ -50,6 +50,7 @@ RECIPES = {
             usual_share=0.2,
             most_relief=0.9,
             first_reference_odds=1.5,
+            cheerful_odds=-1.4,
             not_cheerful_odds=-0.9,
         ),
     ),

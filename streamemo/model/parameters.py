@@ -66,8 +66,8 @@ class Parameters:
     half_life_s: float = 33.0
     n_calming: float = 4.0  # from this many calm utterances in a row, each halves the evidence
     # The evidence counts as its mean odds of anger against cheer rise through this range.
-    cheerful_odds: float = -1.4
-    not_cheerful_odds: float = 0.2
+    cheerful_odds: float = -0.3
+    not_cheerful_odds: float = 0.3
     least_cheer: float = 0.03  # added to its probability, so that no one utterance settles it
 
     def __post_init__(self) -> None:
