@@ -1,7 +1,6 @@
 """What does each part of the default recipe gain on unseen corpora? Each row leaves one out.
 
-Every row is judged at the lowest threshold at which conversation raises no alert, and at most one
-in twenty of the calls that turn cheerful does.
+Every model is judged at the lowest threshold at which conversation raises no alert.
 """
 
 from dataclasses import dataclass, replace
@@ -17,8 +16,6 @@ from streamemo.model.network import LEAST_CHANCE
 from streamemo.training import load_corpus
 
 FOLDS = (["emodb"], ["banglaser"])  # two models for each row, each without these
-MOST_CHEERFUL = 0.05
-HEADROOM = 2.0  # the thresholds are raised by this much, so that few scores reach their limit
 
 
 @dataclass(frozen=True)
@@ -56,36 +53,30 @@ ROWS = {
 }
 
 
-def play_fold(data, row, corpora):
+def score_fold(data, row, corpora):
+    """For each corpus, its name and its figures."""
     left_out, settings, change = ROWS[row]
-    model = model_without(data, "default", corpora + left_out, **settings)
-    model = change(replace(model, alert_threshold=HEADROOM * model.alert_threshold))
+    model = change(model_without(data, "default", corpora + left_out, **settings))
     peak = max(call.peak for calls in conversations(data, model, [0]).values() for call in calls)
     results = []
     for corpus in [*corpora, "nemo", "emovo"]:
         writer = ScriptWriter(load_corpus(data / corpus))
         angry, cheerful = (play(turning_calls(writer, e), model) for e in ("anger", "happiness"))
-        results.append((corpus, angry, cheerful, after_three_calm(writer, model)))
-    return peak, results
+        caught = np.mean([call.passed_after(N_CALM_OPENING, peak) for call in angry])
+        mistaken = np.mean([call.peak > peak for call in cheerful])
+        outcomes = after_three_calm(writer, model)
+        results.append((corpus, (caught, mistaken, uar(outcomes), calibration_error(outcomes))))
+    return results
 
 
 def measure(data, row):
-    jobs = (delayed(play_fold)(data, row, corpora) for corpora in FOLDS)
-    peaks, folds = zip(*Parallel(-1)(jobs), strict=True)
-    corpora, angry, cheerful, outcomes = zip(*(r for fold in folds for r in fold), strict=True)
+    folds = Parallel(-1)(delayed(score_fold)(data, row, corpora) for corpora in FOLDS)
+    corpora, figures = zip(*(result for fold in folds for result in fold), strict=True)
     weights = [1 / corpora.count(corpus) for corpus in corpora]  # each corpus counts once
-    cheerful_peaks = [call.peak for calls in cheerful for call in calls]
-    each = [weight for weight, calls in zip(weights, cheerful, strict=True) for _ in calls]
-    cheerful_peak = np.quantile(
-        cheerful_peaks, 1 - MOST_CHEERFUL, weights=each, method="inverted_cdf"
-    )
-    level = max(*peaks, cheerful_peak)
-    caught = [np.mean([c.passed_after(N_CALM_OPENING, level) for c in calls]) for calls in angry]
-    columns = (caught, list(map(uar, outcomes)), list(map(calibration_error, outcomes)))
-    return [row, *(f"{100 * np.average(column, weights=weights):.1f}" for column in columns)]
+    return [row, *(f"{100 * mean:.1f}" for mean in np.average(figures, 0, weights))]
 
 
 if __name__ == "__main__":
     folder = data_folder()
-    rows = (measure(folder, row) for row in ROWS)
-    print_table(["Percent", "Escalations caught", "UAR", "Calibration error"], rows)
+    headings = ["Percent", "Escalations alerted", "Cheerful alerted", "UAR", "Calibration error"]
+    print_table(headings, (measure(folder, row) for row in ROWS))
