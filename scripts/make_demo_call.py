@@ -7,6 +7,7 @@ harder, brighter sound. It shows what the monitor displays, and says nothing abo
 each run differs, and the take that is kept is one that the default model hears as it was meant.
 """
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -74,8 +75,12 @@ def speak(voice, text, heat):
 
 if __name__ == "__main__":
     voices = {channel: load_voice(name) for channel, name in VOICES.items()}
-    turns = []
+    turns, captions = [], []
     for channel, heat, text in SCRIPT:
         speech = np.pad(speak(voices[channel], text, heat), round(PAUSE_S * RATE / 2))
+        start_s = round(sum(map(len, turns)) / RATE, 1)
+        captions.append([start_s, "Agent" if channel == AGENT else "Caller", text])
         turns.append(np.outer(speech, np.eye(2)[channel]))
     soundfile.write(OUTPUT, np.concatenate(turns), RATE, compression_level=0.3)
+    lines = ",\n".join(map(json.dumps, captions))
+    OUTPUT.with_suffix(".json").write_text(f"[\n{lines}\n]\n")

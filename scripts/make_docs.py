@@ -10,15 +10,16 @@ import msgspec
 from rich.console import Console
 
 from streamemo import Alert, Event, load_model
-from streamemo.cli.demo import CALL, CAPTION
+from streamemo.cli.demo import CALL, CAPTION, TAGS, subtitle
 from streamemo.runner.commands import AnalysisSettings
 from streamemo.runner.runner import Runner
 from streamemo.sources.options import FeedOptions
 from streamemo.sources.recordings.source import RecordingSource
+from streamemo.tagging.tagger import Tagger
 from streamemo.views.dashboard.screen import Dashboard
 
 DOCS = Path(__file__).parent.parent / "docs"
-WIDTH, HEIGHT = 92, 21
+WIDTH, HEIGHT = 92, 23
 
 
 def event_schema():
@@ -26,6 +27,8 @@ def event_schema():
     for name, definition in schema["$defs"].items():
         if "enum" in definition:  # a later release may add values
             definition |= {"type": "string", "examples": definition.pop("enum")}
+            continue
+        if name == "File":
             continue
         definition["required"] += ["v", "time"] + ["stream"] * (name != "Notice")
         definition["properties"] |= {
@@ -60,8 +63,10 @@ if __name__ == "__main__":
     source = RecordingSource(
         CALL, FeedOptions(roles=("caller", "agent"), realtime=True), "call.ogg"
     )
-    runner = Runner([source], AnalysisSettings(load_model("default"), "default"))
+    runner = Runner(
+        [source], AnalysisSettings(load_model("default"), "default"), tagger=Tagger(TAGS)
+    )
     runner.sinks.append(
-        SavingDashboard(CAPTION, runner.streams.meters, runner.streams.reset_baseline)
+        SavingDashboard(CAPTION, runner.streams.meters, runner.streams.reset_baseline, subtitle)
     )
     runner.run()

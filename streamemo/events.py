@@ -14,6 +14,8 @@ LONGEST_HOLD_S = 1800.0  # a caller who is heard again any later is making anoth
 
 Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e10)]
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+Moment = Annotated[datetime, msgspec.Meta(tz=True)]
+YEARS = range(1971, 3000)  # others overflow as local times
 
 
 class _OpenEnum(StrEnum):
@@ -64,6 +66,9 @@ class NoticeKind(_OpenEnum):
     EVENTS_DROPPED = auto()
     BASELINE_RESET = auto()
     NO_ALERTS = auto()
+    UNTAGGED = auto()
+    TAG_LIMIT = auto()
+    CALL_LIST_ERROR = auto()
     NODE_LOST = auto()
     NODE_BACK = auto()
     READING = auto()
@@ -90,11 +95,19 @@ class AlertEndReason(_OpenEnum):
     LAPSED = auto()
 
 
+class File(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """The recording or capture on disk that an event is about."""
+
+    url: str
+    digest: str  # of its size and its ends, to tell it from another that has had its name
+    stream: int | None = None  # which of its streams this is, from 1
+
+
 class _Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="type"):
     """The fields that `listen` stamps on each event. A bare `Monitor` leaves them None."""
 
     v: int = msgspec.field(default_factory=lambda: VERSION)  # a plain default would be omitted
-    time: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
+    time: Moment | None = None
     stream: str | None = None
     call: str | None = None
     role: str | None = None
@@ -109,7 +122,14 @@ class _Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag_
         return _encoder.encode(self)
 
 
-class StreamStart(_Event, frozen=True, kw_only=True, tag="stream_start"):
+class TaggedEvent(_Event, frozen=True, kw_only=True):
+    """One that says whose call it is about."""
+
+    tags: dict[str, str] = {}
+    recording_url: str | None = None
+
+
+class StreamStart(TaggedEvent, frozen=True, kw_only=True, tag="stream_start"):
     """A stream opened."""
 
     source: str
@@ -121,6 +141,9 @@ class StreamStart(_Event, frozen=True, kw_only=True, tag="stream_start"):
     note: str | None = None
     continues: str | None = None
     offset: Seconds | None = None
+    alert_emotions: tuple[str, ...] | None = None  # logs of release 0.1.0 do not have it
+    began: Moment | None = None
+    file: File | None = None
 
 
 class Utterance(_Event, frozen=True, kw_only=True, tag="utterance"):
@@ -148,7 +171,7 @@ class Utterance(_Event, frozen=True, kw_only=True, tag="utterance"):
         return max(self.probabilities, key=self.probabilities.__getitem__, default=self.emotion)
 
 
-class Alert(_Event, frozen=True, kw_only=True, tag="alert"):
+class Alert(TaggedEvent, frozen=True, kw_only=True, tag="alert"):
     """An emotion has been sustained for long enough to need a person."""
 
     rule: str
@@ -165,7 +188,7 @@ class AlertEnd(_Event, frozen=True, kw_only=True, tag="alert_end"):
     reason: AlertEndReason = msgspec.field(default_factory=lambda: AlertEndReason.CALMED)
 
 
-class StreamEnd(_Event, frozen=True, kw_only=True, tag="stream_end"):
+class StreamEnd(TaggedEvent, frozen=True, kw_only=True, tag="stream_end"):
     """A stream closed."""
 
     duration: Seconds
@@ -175,15 +198,18 @@ class StreamEnd(_Event, frozen=True, kw_only=True, tag="stream_end"):
     alerts: int
     lost_packets: int
     unanalysed_time: Seconds | None = None  # logs of release 0.1.0 do not have it
+    file_streams: int | None = None  # how many its file had, if it is among the last to close
 
 
-class Notice(_Event, frozen=True, kw_only=True, tag="notice"):
+class Notice(TaggedEvent, frozen=True, kw_only=True, tag="notice"):
     """Something that the operator should know, about one stream or the whole process."""
 
     kind: NoticeKind
     message: str
     at: Seconds | None = None
     traceback: str | None = None
+    began: Moment | None = None
+    file: File | None = None
 
 
 Event = StreamStart | Utterance | Alert | AlertEnd | StreamEnd | Notice
@@ -209,9 +235,20 @@ def parse_event(line: bytes | str) -> Event:
         raise
     if event.v > VERSION:
         _check_version(event.v)
-    if event.time and not 1970 < event.time.year < 3000:  # others overflow as local times
+    if event.time and event.time.year not in YEARS:
         raise ValueError(f"its time is in the year {event.time.year}")
+    if type(event) is not Utterance and (moment := began_of(event)) and moment.year not in YEARS:
+        raise ValueError(f"it began in the year {moment.year}")
     return event
+
+
+def began_of(event: Event) -> datetime | None:
+    """When its audio was recorded or, failing that, when it was logged."""
+    return (isinstance(event, StreamStart | Notice) and event.began) or event.time
+
+
+def tags_of(event: Event) -> dict[str, str]:
+    return event.tags if isinstance(event, TaggedEvent) else {}
 
 
 def _check_version(version: int) -> None:

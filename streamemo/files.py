@@ -1,9 +1,12 @@
-"""The cache folder, writing a file without leaving half of one, and noticing a rotated log."""
+"""The cache folder, writing a file without leaving half of one, and sharing a log."""
 
+import contextlib
 import os
+import sys
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import IO
 
 from streamemo.errors import StreamemoError
 
@@ -53,3 +56,19 @@ def was_replaced(path: Path, descriptor: int) -> bool:
         return not os.path.samestat(path.stat(), os.fstat(descriptor))
     except FileNotFoundError:
         return True
+
+
+@contextlib.contextmanager
+def locked(file: IO[bytes]) -> Iterator[None]:
+    """Keep other writers of a log out, where the file system has locks.
+
+    The lock is lost if this process closes any descriptor of that file.
+    """
+    with contextlib.ExitStack() as stack:
+        if sys.platform != "win32":
+            import fcntl
+
+            with contextlib.suppress(OSError):
+                fcntl.lockf(file, fcntl.LOCK_EX)
+                stack.callback(fcntl.lockf, file, fcntl.LOCK_UN)
+        yield

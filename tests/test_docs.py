@@ -13,13 +13,14 @@ from tests.helpers import DEMO, ROOT, analyse, of_type, parse, run, run_here
 SCHEMA = json.loads((ROOT / "docs/events.schema.json").read_text())
 PAGES = [ROOT / "README.md", ROOT / "models/README.md", *sorted((ROOT / "docs").glob("*.md"))]
 LAYERS = [
-    "arrays errors events files labels nats_cluster status text",
+    "arrays errors events files labels nats_cluster spreadsheet status tags text",
     "audio",
     "features",
     "model",
     "monitor sources calls",
+    "tagging",
     "sinks readers views",
-    "runner training",
+    "runner training erasing",
     "cli",
 ]
 TRAINING_STAGES = [
@@ -74,6 +75,7 @@ def test_links_lead_somewhere(page):
         "listen",
         "tail",
         "report",
+        "erase",
         "demo",
         "devices",
         "test-alert",

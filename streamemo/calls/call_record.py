@@ -1,12 +1,14 @@
 """Put together the streams of each call, on one timeline."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
+from datetime import datetime
 
 from streamemo.calls.stream_record import StreamRecord
 from streamemo.calls.unanalysed_time import NOTABLE_S, UNANALYSED, Span
-from streamemo.events import LONGEST_HOLD_S, EndReason, Event, StreamStart
+from streamemo.events import LONGEST_HOLD_S, EndReason, Event, StreamStart, began_of
+from streamemo.tags import Tags
 
 LEGS_APART_S = 60.0  # how long after one side of a call has ended another may still begin
 MOST_CANDIDATES = 16  # of the calls with one id, the latest that a stream may belong to
@@ -38,6 +40,8 @@ class CallPart:
 
 
 class CallRecord:
+    __slots__ = ("sides", "streams")
+
     def __init__(self) -> None:
         self.streams: list[StreamRecord] = []
         self.sides: dict[str, list[CallPart]] = {}  # the parts of a side follow one another
@@ -47,8 +51,28 @@ class CallRecord:
         return sum(len(stream.alerts) for stream in self.streams)
 
     @property
-    def anger_s(self) -> float:
-        return sum(stream.anger_s for stream in self.streams)
+    def name(self) -> str:
+        return self.streams[0].name
+
+    @property
+    def began(self) -> datetime | None:
+        return began_of(self.streams[0].first)
+
+    @property
+    def tags(self) -> Tags:
+        """Of all its streams. Where they differ, a later one is right, as after a transfer."""
+        tags = self.streams[0].tags
+        for stream in self.streams[1:]:
+            tags = tags if stream.tags == tags else {**tags, **stream.tags}
+        return tags
+
+    @property
+    def is_left_out(self) -> bool:
+        """It is only an agent's side, whose caller has another id or none."""
+        return all(stream.is_left_out for stream in self.streams)
+
+    def time_of(self, emotions: Container[str]) -> float:
+        return sum(stream.time_of(emotions) for stream in self.streams)
 
     @property
     def duration_s(self) -> float:
@@ -69,10 +93,10 @@ class CallRecord:
         )
 
     def includes(self, stream: StreamRecord) -> bool:
-        """Whether a stream with its id is part of it, and not another call that reuses the id."""
-        if stream.recording != self.streams[0].recording:
-            return False
+        """Whether a stream with its id and recording is part of it, and not of another call."""
         side = self.sides.get(stream.side, [])
+        if stream.file:
+            return True
         if stream.recording:  # the same name again is the same recording, read in another run
             return all(part.stream.first.stream != stream.first.stream for part in side)
         before = side[-1].stream if side else None
@@ -100,12 +124,12 @@ class CallRecord:
 
 
 def group_calls(streams: Iterable[StreamRecord]) -> list[CallRecord]:
-    """From streams in the order in which they began."""
     calls: list[CallRecord] = []
-    by_id: defaultdict[str | None, list[CallRecord]] = defaultdict(list)
+    by_id: defaultdict[tuple[str, str | None], list[CallRecord]] = defaultdict(list)
     placed: dict[StreamRecord | None, tuple[CallRecord, CallPart]] = {}
-    for stream in streams:
-        namesakes = by_id[stream.first.call] if stream.first.call else []
+    for stream in sorted(streams, key=_order):
+        call_id = stream.first.call
+        namesakes = by_id[call_id, stream.recording] if call_id else []
         candidates = (
             call for call in namesakes[: -MOST_CANDIDATES - 1 : -1] if call.includes(stream)
         )
@@ -115,6 +139,11 @@ def group_calls(streams: Iterable[StreamRecord]) -> list[CallRecord]:
             calls.append(call)
         placed[stream] = call, call.add(stream, earlier)
     return calls
+
+
+def _order(stream: StreamRecord) -> float:
+    """Several monitors' logs are read one after another."""
+    return stream.first.time.timestamp() if stream.first.time else 0.0
 
 
 def _was_cut(stream: StreamRecord) -> bool:

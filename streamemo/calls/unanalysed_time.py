@@ -1,6 +1,6 @@
 """What of a stream was not analysed. Every view shows it, so that none looks calm."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from streamemo.events import EndReason, Event, Notice, NoticeKind, StreamEnd, Utterance
 from streamemo.text import clock
@@ -30,7 +30,7 @@ WARNINGS = _STOPS | _DOUBTS | _FAULTS
 class Coverage:
     warning: str = ""  # why there are no emotions just now, or why its record is incomplete
     stopped_at_s: float | None = None
-    _spans: list[Span] = field(default_factory=list)
+    _spans: tuple[Span, ...] = ()
     _total_s: float | None = None
     _doubted_s: float = 0.0
 
@@ -56,7 +56,7 @@ class Coverage:
     def spans(self, position_s: float) -> list[Span]:
         """For a timeline that has come this far."""
         stopped_s = self.stopped_at_s
-        return self._spans + ([] if stopped_s is None else [(stopped_s, position_s, UNANALYSED)])
+        return [*self._spans, *([] if stopped_s is None else [(stopped_s, position_s, UNANALYSED)])]
 
     def unanalysed_s(self, position_s: float) -> float:
         if self._total_s is not None:
@@ -64,7 +64,7 @@ class Coverage:
         return sum(max(end_s - start_s, 0.0) for start_s, end_s, _ in self.spans(position_s))
 
     def _resume(self, at_s: float) -> None:
-        self._spans, self.stopped_at_s = self.spans(at_s), None
+        self._spans, self.stopped_at_s = tuple(self.spans(at_s)), None
         if self.warning not in _FAULTS.values():
             self.warning = ""
 

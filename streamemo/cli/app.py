@@ -11,6 +11,7 @@ import typer
 from streamemo.cli import (
     demo,
     devices,
+    erase,
     evaluate,
     inspect,
     listen,
@@ -67,6 +68,7 @@ for _command in (
     listen.listen,
     tail.tail,
     report.report,
+    erase.erase,
     demo.demo,
     devices.devices,
     test_alert.test_alert,

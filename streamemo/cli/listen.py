@@ -3,7 +3,6 @@
 import os
 import stat
 import sys
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -15,17 +14,20 @@ from streamemo.cli.options import (
     WEBHOOK_VARIABLE,
     EncoderFolder,
     ModelName,
+    RecordingUrlTemplate,
     option,
     split_commas,
 )
 from streamemo.errors import StreamemoError
 from streamemo.monitor.alert_rule import AlertRule
 from streamemo.sources.source import Source, SourceKind
+from streamemo.tagging.dates import DateOrder
 
 AUDIO, ALERTS, OUTPUT, ACCESS, CAPACITY = "Audio", "Alerts", "Output", "Who gets in", "Capacity"
+TAGS = "Whose call it is"
 SMALL_JOB_BYTES = 4_000_000  # analysed in less time than it takes to start a worker
 SOURCE_HELP = (
-    "A file or capture, - (standard input), mic, mic:NAME, rtp://HOST:PORT[-PORT], "
+    "A file, capture or folder, - (standard input), mic, mic:NAME, rtp://HOST:PORT[-PORT], "
     "audiosocket://HOST:PORT or ws://HOST:PORT. With none: a pipe, or else the microphone."
 )
 
@@ -66,6 +68,40 @@ def listen(
     realtime: Annotated[
         bool, option(AUDIO, "--realtime", help="Play recordings at their own speed.")
     ] = False,
+    tag: Annotated[
+        list[str] | None,
+        option(TAGS, metavar="KEY=VALUE", help="Give every call this tag. It can be repeated."),
+    ] = None,
+    name_pattern: Annotated[
+        str | None,
+        option(
+            TAGS,
+            metavar="PATTERN",
+            help="Read files' names, as in '{began:%Y%m%d-%H%M%S}_{agent}_{customer}'.",
+        ),
+    ] = None,
+    call_list: Annotated[
+        Path | None,
+        option(
+            TAGS,
+            metavar="FILE",
+            help="A CSV file of tags, with a `file` or `call` column. It may grow while in use.",
+        ),
+    ] = None,
+    date_order: Annotated[
+        DateOrder | None,
+        option(
+            TAGS, case_sensitive=False, help="Of the list's dates, if they are like 07/01/2027."
+        ),
+    ] = None,
+    keep_tags: Annotated[
+        list[str] | None,
+        option(TAGS, metavar="KEYS", help="Keep only these of the calls' own tags; * is any text."),
+    ] = None,
+    drop_tags: Annotated[
+        list[str] | None, option(TAGS, metavar="KEYS", help="Keep none of these.")
+    ] = None,
+    recording_url: RecordingUrlTemplate = None,
     alert_emotions: Annotated[
         list[str] | None,
         option(
@@ -111,6 +147,9 @@ def listen(
         ),
     ] = None,
     no_log: Annotated[bool, option(OUTPUT, "--no-log", help="Keep no log.")] = False,
+    resume: Annotated[
+        bool, option(OUTPUT, "--resume", help="Skip the recordings that the log holds in full.")
+    ] = False,
     publish: Annotated[
         list[str] | None,
         option(
@@ -174,14 +213,13 @@ def listen(
     Example: streamemo listen rtp://:4000 --log calls.jsonl
     """
     use_one_thread()
-    from streamemo.cli import outputs
+    from streamemo.cli import batch, outputs
+    from streamemo.cli.listen_inputs import make_tagger, open_sources
     from streamemo.model.loading import load_model
     from streamemo.runner.commands import AnalysisSettings
     from streamemo.runner.runner import Runner, default_workers
     from streamemo.sources import access
-    from streamemo.sources.opening import open_source
     from streamemo.sources.options import FeedOptions, parse_roles
-    from streamemo.sources.recordings.reader import overridden_suffixes
     from streamemo.sources.rtp.payloads import parse_mapping
 
     if log and no_log:
@@ -206,7 +244,20 @@ def listen(
             access.parse_networks(allow or []), *secrets, public_url, tls_cert, tls_key
         ),
     )
-    options = replace(options, overridden_suffixes=overridden_suffixes(sources, options))
+    tagger = make_tagger(
+        tag or [],
+        keep=split_commas(keep_tags),
+        drop=split_commas(drop_tags),
+        secrets=[secret for secret in secrets if secret],
+        name_pattern=name_pattern,
+        call_list=call_list,
+        date_order=date_order,
+        recording_url=recording_url,
+    )
+    default_log = DEFAULT_LOG if sys.stdout.isatty() else outputs.STANDARD_OUTPUT
+    log = None if no_log else log or default_log
+    if resume and log in (None, outputs.STANDARD_OUTPUT):
+        raise StreamemoError("--resume needs --log FILE, to see what has been done")
     loaded = load_model(model)
     rule = AlertRule(
         split_commas(alert_emotions) or AlertRule.emotions,
@@ -220,7 +271,10 @@ def listen(
         loaded, Path(model).name, rule if has_rule else None, analyse_agents
     )
     loaded.features.prepare()
-    opened = [open_source(source, options) for source in sources]
+    opened, folders = open_sources(sources, options, tagger.name_pattern)
+    n_found = len(opened)
+    if resume and log:
+        opened = batch.unfinished(opened, log)
     if workers is None:
         workers = default_workers() if _needs_workers(opened) else 0
     if publish and not node:
@@ -234,6 +288,7 @@ def listen(
         max_streams=max_streams,
         node=node,
         paced=realtime,
+        tagger=tagger,
     )
     if publish:
         from streamemo.sinks.nats import NatsSink
@@ -247,8 +302,15 @@ def listen(
         from streamemo.sinks.metrics import MetricsSink
 
         runner.sinks.append(MetricsSink(metrics, runner.status))
-    default_log = DEFAULT_LOG if sys.stdout.isatty() else outputs.STANDARD_OUTPUT
-    outputs.run(runner, None if no_log else log or default_log)
+    if (
+        (folders.paths or resume)
+        and not realtime
+        and all(s.kind is SourceKind.FILE for s in opened)
+    ):
+        progress = batch.Progress(runner, tagger, log, n_found - len(opened), folders.n_others)
+        outputs.run(runner, log, progress=progress)
+    else:
+        outputs.run(runner, log)
 
 
 def _has_piped_input() -> bool:
@@ -259,6 +321,6 @@ def _has_piped_input() -> bool:
 def _needs_workers(sources: list[Source]) -> bool:
     if any(source.kind is SourceKind.SERVER for source in sources):
         return True
-    files = [Path(source.name) for source in sources if source.kind is SourceKind.FILE]
+    files = [source for source in sources if source.kind is SourceKind.FILE]
     is_many = len(files) > 1 or any(".pcap" in file.name for file in files)
-    return is_many and sum(file.stat().st_size for file in files) > SMALL_JOB_BYTES
+    return is_many and sum(file.n_bytes for file in files) > SMALL_JOB_BYTES

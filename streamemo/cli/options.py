@@ -44,5 +44,19 @@ EncoderFolder = Annotated[
 LogOrUrl = Annotated[
     str, typer.Argument(metavar="LOG", help="An event log, - for standard input, or a NATS URL.")
 ]
+TagChoices = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--tag", metavar="KEY=VALUE", help="Only calls with this tag. It can be repeated."
+    ),
+]
+RecordingUrlTemplate = Annotated[
+    str | None,
+    typer.Option(
+        "--recording-url",
+        metavar="TEMPLATE",
+        help="Link each call to your recorder, as in https://recorder.example.com/{call}.",
+    ),
+]
 DEFAULT_LOG = "streamemo-events.jsonl"
 WEBHOOK_VARIABLE = "STREAMEMO_WEBHOOK"

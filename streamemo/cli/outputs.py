@@ -2,7 +2,7 @@
 
 import sys
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import typer
@@ -12,6 +12,7 @@ from streamemo.cli.signals import handle_signals
 from streamemo.errors import SinkError
 from streamemo.events import Event, Notice, NoticeKind
 from streamemo.runner.runner import INCOMPLETE, Runner
+from streamemo.sinks import Sink
 from streamemo.sinks.log import LogSink
 from streamemo.sinks.stderr import MOST_LINES, StderrSink
 from streamemo.sources.source import SourceKind
@@ -19,26 +20,38 @@ from streamemo.sources.source import SourceKind
 STANDARD_OUTPUT = "-"
 
 
-def run(runner: Runner, log: str | None, caption: str = "") -> None:
-    """`log` is a path, `STANDARD_OUTPUT` or None. The dashboard shows wherever it can."""
+def run(
+    runner: Runner,
+    log: str | None,
+    caption: str = "",
+    *,
+    progress: Sink | None = None,
+    subtitle: Callable[[float], str] | None = None,
+    on_ready: Callable[[], None] = lambda: None,
+) -> None:
+    """`log` is a path, `STANDARD_OUTPUT` or None. With no `progress`, the dashboard shows
+    wherever it can."""
     servers = [source.name for source in runner.sources if source.kind is SourceKind.SERVER]
     has_other_outputs = bool(runner.sinks)
     log_sink = log and LogSink(None if log == STANDARD_OUTPUT else Path(log), runner.fail)
-    on_screen = sys.stdout.isatty() and log != STANDARD_OUTPUT
+    on_screen = sys.stdout.isatty() and log != STANDARD_OUTPUT and not progress
     # The dashboard would hide a failure, so on a terminal failures are told after it has gone.
-    runner.sinks[:0] = [_DeferredFailures() if on_screen else StderrSink()]
+    runner.sinks[:0] = [progress or (_DeferredFailures() if on_screen else StderrSink())]
     handle_signals(runner, log_sink or None)
     if on_screen:
         from streamemo.views.dashboard.screen import Dashboard
 
         caption = " · ".join(filter(None, [caption, *servers, log and f"log: {log}"]))
-        dashboard = Dashboard(caption, runner.streams.meters, runner.streams.reset_baseline)
+        dashboard = Dashboard(
+            caption, runner.streams.meters, runner.streams.reset_baseline, subtitle
+        )
         runner.sinks.insert(1, dashboard)
         dashboard.show(runner.stop)
     if log_sink:
         runner.sinks.insert(1 + on_screen, log_sink)
 
     def announce() -> None:
+        on_ready()
         if servers and not on_screen:
             print_message(f"listening on {', '.join(servers)}")
 
@@ -65,6 +78,7 @@ class _DeferredFailures(StderrSink):
             NoticeKind.NO_AUDIO,
             NoticeKind.WEBHOOK_FAILED,
             NoticeKind.EVENTS_DROPPED,
+            NoticeKind.CALL_LIST_ERROR,
         )
         self._held += [e for e in events if isinstance(e, Notice) and e.kind in kinds]
 

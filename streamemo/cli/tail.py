@@ -11,12 +11,13 @@ from typing import Annotated
 
 import typer
 
-from streamemo.cli.options import DEFAULT_LOG, LogOrUrl, print_message, split_commas
-from streamemo.events import Alert, Event, Notice, NoticeKind
+from streamemo.cli.options import DEFAULT_LOG, LogOrUrl, TagChoices, print_message, split_commas
+from streamemo.events import Alert, Event, Notice, NoticeKind, StreamEnd, StreamStart, tags_of
 from streamemo.labels import canonical_label
 from streamemo.readers.events import read_events
+from streamemo.tags import TagFilter
 from streamemo.text import without_credentials
-from streamemo.views.event_text import describe, stream_label, time_of_day
+from streamemo.views.event_text import describe_in_full, stream_label, time_of_day
 
 Batch = list[tuple[bytes, Event]]
 
@@ -35,6 +36,7 @@ def tail(
     stream: Annotated[
         str | None, typer.Option(metavar="GLOB", help="Only streams or calls with such a name.")
     ] = None,
+    tag: TagChoices = None,
     emotion: Annotated[
         list[str] | None,
         typer.Option(metavar="EMOTIONS", help="Only utterances and alerts of these."),
@@ -50,7 +52,12 @@ def tail(
     """
     emotions = set(map(canonical_label, split_commas(emotion)))
 
+    tags = TagFilter.parse(tag or ())
+    is_tagged = _tag_matcher(tags)
+
     def matches(event: Event) -> bool:
+        if tags and not (is_tagged(event) or (dashboard and event.stream is None)):
+            return False
         if (alerts and not isinstance(event, Alert)) or (
             emotions and getattr(event, "emotion", None) not in emotions
         ):
@@ -63,7 +70,7 @@ def tail(
 
     def read(follow: bool, warn: Callable[[str], None]) -> Iterator[Batch]:
         batches = read_events(log, follow=follow, warn=warn)
-        if alerts or emotions or stream is not None:
+        if alerts or emotions or tags or stream is not None:
             batches = _filtered(batches, matches)
         return batches if last is None else _starting_late(batches, last)
 
@@ -74,6 +81,22 @@ def tail(
         else:
             for batch in read(follow, print_message):
                 _print(batch)
+
+
+def _tag_matcher(tags: TagFilter) -> Callable[[Event], bool]:
+    """An utterance has no tags of its own, so the open streams that match are remembered."""
+    matching: set[tuple[str | None, str | None]] = set()
+
+    def matches(event: Event) -> bool:
+        key = event.node, event.stream
+        if not isinstance(event, StreamStart | Alert | StreamEnd):
+            return key in matching or tags.matches(tags_of(event))
+        matching.discard(key)
+        if (is_match := tags.matches(event.tags)) and not isinstance(event, StreamEnd):
+            matching.add(key)
+        return is_match
+
+    return matches
 
 
 def _filtered(batches: Iterator[Batch], matches: Callable[[Event], bool]) -> Iterator[Batch]:
@@ -96,7 +119,8 @@ def _print(batch: Batch) -> None:
         from rich.text import Text
 
         lines = [
-            Text.assemble(f"{time_of_day(e)}  {stream_label(e)}  ", describe(e)) for _, e in batch
+            Text.assemble(f"{time_of_day(e)}  {stream_label(e)}  ", describe_in_full(e))
+            for _, e in batch
         ]
         Console().print(Text("\n").join(lines), soft_wrap=True)
     sys.stdout.flush()

@@ -1,10 +1,14 @@
-"""Read a log's lines, and follow it as it grows."""
+"""Read a log's lines, plain or gzipped, and follow it as it grows."""
 
 import codecs
+import gzip
+import io
+import itertools
 import os
 import sys
 import time
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from streamemo.errors import SinkError
@@ -14,38 +18,95 @@ from streamemo.text import without_credentials
 READ_BYTES = 1 << 18
 LONGEST_LINE_BYTES = 1 << 20
 POLL_S = 0.1
+GZIP = b"\x1f\x8b"
+GZIP_ERRORS = (EOFError, zlib.error, gzip.BadGzipFile)
 
 
 def read_lines(path: Path, follow: bool) -> Iterator[list[bytes]]:
-    """Follows the name, so it survives rotation by renaming and by truncation."""
-    is_stdin = str(path) == "-"
-    while True:
-        try:
-            file = open(sys.stdin.fileno() if is_stdin else path, "rb", 0)  # noqa: SIM115
-        except OSError as error:
-            name = without_credentials(str(path))  # it may be a mistyped URL
-            raise SinkError(f"cannot read the log {name}: {error.strerror}") from error
-        with file:
-            rest, replaced = b"", False
-            while True:
-                if data := file.read(READ_BYTES):
-                    *lines, rest = (rest + data).removeprefix(codecs.BOM_UTF8).split(b"\n")
-                    rest = rest[:LONGEST_LINE_BYTES]
-                    if lines:
-                        yield lines
-                    continue
-                ended = not follow or not file.seekable()
-                if ended or replaced:
-                    break
-                yield []
-                time.sleep(POLL_S)
-                if os.fstat(file.fileno()).st_size < file.tell():
-                    rest = b""
-                    file.seek(0)
-                # The old file is read to its end once more before the new one is opened.
-                replaced = not is_stdin and path.exists() and was_replaced(path, file.fileno())
-        if rest:
-            yield [rest]
-        if ended:
-            yield []
+    """An empty batch says that there is no more for now.
+
+    It follows the name, so it survives rotation by renaming and by truncation, and erasure.
+    """
+    is_stdin, file = str(path) == "-", _open(path)
+    try:
+        if file.peek(2).startswith(GZIP):
+            yield from _read_gzip(file)
             return
+        lines = _Lines(file.read1)
+        while True:
+            yield from lines
+            if not (follow and file.seekable()):
+                break
+            yield []
+            time.sleep(POLL_S)
+            if os.fstat(file.fileno()).st_size < file.tell():
+                lines.rest = b""
+                file.seek(0)
+            if not is_stdin and path.exists() and was_replaced(path, file.fileno()):
+                yield from lines.to_the_end()
+                with file as old:
+                    file = _open(path)
+                    _skip_repeated(old, file)
+                lines = _Lines(file.read1)
+        yield from lines.to_the_end()
+        yield []
+    finally:
+        file.close()
+
+
+class _Lines:
+    """Each pass gives the whole lines that have come since the last."""
+
+    def __init__(self, read: Callable[[int], bytes]) -> None:
+        self.rest, self._read = b"", read
+
+    def __iter__(self) -> Iterator[list[bytes]]:
+        while data := self._read(READ_BYTES):
+            *lines, rest = (self.rest + data).removeprefix(codecs.BOM_UTF8).split(b"\n")
+            self.rest = rest[:LONGEST_LINE_BYTES]
+            if lines:
+                yield lines
+
+    def to_the_end(self) -> Iterator[list[bytes]]:
+        yield from self
+        if self.rest:
+            yield [self.rest]
+
+
+def _open(path: Path) -> io.BufferedReader:
+    try:
+        return open(sys.stdin.fileno() if str(path) == "-" else path, "rb")
+    except OSError as error:
+        name = without_credentials(str(path))  # it may be a mistyped URL
+        raise SinkError(f"cannot read the log {name}: {error.strerror}") from error
+
+
+def _read_gzip(file: io.BufferedReader) -> Iterator[list[bytes]]:
+    try:
+        yield from _Lines(gzip.GzipFile(fileobj=file).read1).to_the_end()
+    except GZIP_ERRORS as error:
+        raise SinkError(
+            f"{file.name} is cut off or damaged ({error}); `gzip -dc` may recover some of it"
+        ) from error
+    yield []
+
+
+def _skip_repeated(old: io.BufferedReader, new: io.BufferedReader) -> None:
+    """`erase` puts a copy in a log's place. Go to the copy's first line that the old file lacks."""
+    position = 0
+    if not os.fstat(old.fileno()).st_nlink:
+        old.seek(0)
+        position = sum(map(len, itertools.takewhile(lambda line: line in old, new)))
+    new.seek(position)
+
+
+def without_shared_start(batches: Iterable[list[bytes]], other: Path) -> Iterator[list[bytes]]:
+    """A log's lines, from the first that differs from those of another."""
+    known: Iterator[bytes] = itertools.chain.from_iterable(read_lines(other, follow=False))
+    has_differed = False
+    for lines in batches:
+        if has_differed or not lines:
+            yield lines
+        elif rest := list(itertools.dropwhile(lambda line: line == next(known, None), lines)):
+            has_differed = True
+            yield rest

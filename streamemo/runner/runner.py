@@ -16,6 +16,7 @@ from streamemo.monitor.alert_rule import AlertRule
 from streamemo.runner.commands import AnalysisSettings
 from streamemo.runner.dispatcher import Dispatcher
 from streamemo.runner.event_stamps import EventStamps
+from streamemo.runner.last_closes import LastCloses
 from streamemo.runner.stream_table import StreamTable
 from streamemo.runner.supervision import AnyWorker
 from streamemo.runner.worker import Worker
@@ -24,6 +25,7 @@ from streamemo.sinks import Sink
 from streamemo.sources.frames import NO_STREAM, Note
 from streamemo.sources.source import Source, SourceKind
 from streamemo.status import Status
+from streamemo.tagging.tagger import Tagger
 
 MAX_STREAMS = 2000
 MOST_DEFAULT_WORKERS = 8
@@ -51,16 +53,20 @@ class Runner:
         max_streams: int = MAX_STREAMS,
         node: str | None = None,
         paced: bool = False,
+        tagger: Tagger | None = None,
     ) -> None:
         self.sources = sources
         self.sinks: list[Sink] = []
         self.run_id = uuid.uuid4().hex[:12]
+        self.finished: list[Source] = []  # read to their ends, or failed
         self._failed_sources: list[Source] = []
         self.is_incomplete = False  # whether any input failed, or was not whole
         kinds: list[Callable[[AnalysisSettings], AnyWorker]] = [WorkerProcess] * max(n_workers, 1)
         if not n_workers or not any(source.is_live for source in sources):
             kinds[0] = Worker  # with no packets to catch, this process can do a share itself
-        self.streams = StreamTable(len(kinds), max_streams, settings.analyse_agents)
+        self.streams = StreamTable(
+            len(kinds), max_streams, settings.analyse_agents, tagger or Tagger()
+        )
         self._dispatchers = [
             Dispatcher(self.streams, number, partial(kind, settings), self._publish)
             for number, kind in enumerate(kinds)
@@ -166,7 +172,7 @@ class Runner:
             except IndexError:
                 return
             try:
-                source.run(partial(self.streams.send, source), self._stop)
+                self._run_source(source)
             except Exception as error:  # whatever it is, the other sources go on
                 self._failed_sources.append(source)
                 cause = getattr(error, "strerror", None) or str(error) or repr(error)
@@ -178,6 +184,20 @@ class Runner:
                     source, [Note(NO_STREAM, NoticeKind.SOURCE_ERROR, message, trace)]
                 )
                 self.streams.close_streams(source, EndReason.ERROR)
+            if not self._stop.is_set():
+                self.finished.append(source)
+
+    def _run_source(self, source: Source) -> None:
+        send = partial(self.streams.send, source)
+        if source.file is None or self._paced:
+            source.run(send, self._stop)
+            return
+        closes, is_whole = LastCloses(send), False
+        try:
+            source.run(closes, self._stop)
+            is_whole = not self._stop.is_set()
+        finally:
+            closes.finish(is_whole)
 
     def _spawn(self, work: Callable[[], None], *, stops: bool = True) -> threading.Thread:
         def guarded() -> None:

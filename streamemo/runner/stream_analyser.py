@@ -12,6 +12,7 @@ from streamemo.audio.levels import Levels
 from streamemo.audio.sniffing import MOST_BYTES, Sniffer
 from streamemo.errors import describe_failure
 from streamemo.events import EndReason, Event, Notice, NoticeKind, StreamStart
+from streamemo.monitor.alert_rule import AlertRule
 from streamemo.monitor.monitor import Monitor
 from streamemo.runner.commands import (
     AnalysisSettings,
@@ -94,7 +95,7 @@ class StreamAnalyser:
                     self._is_shed = command.is_shed
                 case ResetBaseline():
                     monitor.reset_baseline()
-                    message = "the baseline was reset"
+                    message = "the caller's calm voice is being learnt afresh"
                     events.append(Notice(kind=NoticeKind.BASELINE_RESET, message=message))
                 case Note():
                     events.append(self._notice(command.kind, command.message))
@@ -195,6 +196,7 @@ class StreamAnalyser:
             note=self._start.note,
             continues=self._continues,
             offset=round(self.offset_s, 3) if self._continues else None,
+            alert_emotions=tuple((self._settings.alert or AlertRule()).emotions),
         )
 
     def _close(self, reason: EndReason) -> list[Event]:

@@ -38,7 +38,7 @@ from streamemo.runner.commands import (
 )
 from streamemo.runner.notice_limit import NoticeLimit
 from streamemo.runner.shedding import Shedder
-from streamemo.runner.stream_names import StreamNames
+from streamemo.runner.stream_labels import Labeller, Labels
 from streamemo.runner.worker_queue import WorkerQueue
 from streamemo.sources.channel_streams import LIVE_PATIENCE_S, ROLES_UNKNOWN
 from streamemo.sources.frames import (
@@ -55,6 +55,7 @@ from streamemo.sources.frames import (
 from streamemo.sources.options import AGENT, CALLER, UNKNOWN, UNNAMED
 from streamemo.sources.source import Source
 from streamemo.status import Meter
+from streamemo.tagging.tagger import Tagger
 from streamemo.text import encodable
 
 MOST_RESUMABLE = 2000  # each keeps a baseline in a worker
@@ -88,7 +89,7 @@ class _Stream:
     source: Source
     worker: _WorkerState
     key: CallKey
-    labels: dict[str, str | None]  # the fields that name it in each of its events
+    labels: Labels
     role: str | None  # unlike its label, this may be UNNAMED or UNKNOWN
     format: Format
     began_s: float
@@ -101,7 +102,9 @@ class _Stream:
 class StreamTable:
     """`max_streams` bounds the live streams that are analysed. Others wait their turn."""
 
-    def __init__(self, n_workers: int, max_streams: int, analyse_agents: bool) -> None:
+    def __init__(
+        self, n_workers: int, max_streams: int, analyse_agents: bool, tagger: Tagger
+    ) -> None:
         self._workers = [_WorkerState() for _ in range(n_workers)]
         self.queues = [worker.queue for worker in self._workers]
         self.n_lost_packets = 0
@@ -112,7 +115,8 @@ class StreamTable:
         self._resumable: dict[int, _Stream] = {}
         self._unended: dict[int, _Stream] = {}  # until its last event, which may come first
         self._n_live_analysed = 0
-        self._calls, self._names, self._notice_limit = CallIndex(), StreamNames(), NoticeLimit()
+        self._calls, self._notice_limit = CallIndex(), NoticeLimit()
+        self._labeller = Labeller(tagger)
         self._expired_s = 0.0
         self._is_closed = False
 
@@ -209,7 +213,7 @@ class StreamTable:
         worker.meters, events = results.meters, []
         for number, event in results.events:
             stream = self._unended.get(number)
-            events.append(replace(event, **stream.labels) if stream else event)
+            events += self._labeller.label(number, event, stream.labels if stream else None)
             if isinstance(event, StreamEnd):
                 del running[number], self._unended[number]
                 worker.echoes.pop(number, None)
@@ -224,13 +228,13 @@ class StreamTable:
     def reset_baseline(self, name: str) -> None:
         with self._lock:
             for stream in self._opened.values():
-                if stream.labels["stream"] == name:
+                if stream.labels.stream == name:
                     stream.worker.resets.append(ResetBaseline(stream.number))
 
     def meters(self) -> dict[str, Meter]:
         """By the names of the streams."""
         return {
-            str(stream.labels["stream"]): meter
+            stream.labels.stream: meter
             for worker in self._workers
             for number, meter in worker.meters.items()
             if (stream := self._unended.get(number))
@@ -294,8 +298,7 @@ class StreamTable:
             )
             if self._resumable.pop(earlier.number, None):
                 self._calls.remove(earlier.key, earlier.number)
-        name, call = self._names.assign(source, opened)
-        labels = {"stream": name, "call": call, "role": shown_role}
+        labels = self._labeller.open(source, opened, shown_role)
         stream = _Stream(
             opened.stream, source, worker, key, labels, role, opened.format, now_s, now_s
         )
@@ -305,7 +308,7 @@ class StreamTable:
         self._admit(stream)
         start = Start(
             stream.number,
-            name,
+            labels.stream,
             encodable(opened.source),
             opened.format,
             treatment=TREATMENTS[stream.admission],
@@ -317,6 +320,7 @@ class StreamTable:
         self._command(stream, start)
         if other:
             caller, agent = (stream, other) if role == CALLER else (other, stream)
+            labels.share_tags(other.labels)
             lead_s = caller.began_s - agent.began_s
             self._command(caller, IgnoreEcho(caller.number, agent.number, lead_s))
         if start.treatment is Treatment.COUNT_UNANALYSED:
@@ -394,6 +398,8 @@ class StreamTable:
     def _close(self, stream: _Stream, closing: Close) -> None:
         if stream.admission is Admission.UNNAMED and not stream.call_has_wanted_side:
             self._note(stream.source, Note(stream.number, NoticeKind.UNKNOWN_ROLE, NO_SIDE), stream)
+        if closing.is_last:
+            self._labeller.mark_last(stream.labels)
         del self._opened[stream.number]
         stream.worker.n_open -= 1
         self._release(stream)
@@ -426,7 +432,8 @@ class StreamTable:
         if allowed and stream:
             self._command(stream, allowed)
         elif allowed:
-            self._workers[0].outgoing.append(allowed)
+            number = self._labeller.number_note(source)
+            self._workers[0].outgoing.append(replace(allowed, stream=number))
 
     def _command(self, stream: _Stream, command: Command) -> None:
         self._stop_dropping(stream.worker, stream.number)  # so that the timeline stays in order

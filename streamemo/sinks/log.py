@@ -7,12 +7,12 @@ import os
 import select
 import stat
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from streamemo.errors import SinkError
 from streamemo.events import Event
-from streamemo.files import was_replaced
+from streamemo.files import locked, was_replaced
 from streamemo.sinks.outbox import Outbox
 
 MOST_WAITING = 50_000  # events; past this, analysis waits for the log
@@ -24,9 +24,12 @@ class LogSink:
 
     def __init__(self, path: Path | None, fail: Callable[[BaseException], None]) -> None:
         self._path, self._fail = path, fail
+        self._name = path or Path(os.path.realpath("/dev/stdout"))
         self.error: Exception | None = None
         try:
-            self._file = self._open()
+            self._file = (
+                _open_log(path) if path else io.FileIO(sys.stdout.fileno(), "w", closefd=False)
+            )
         except OSError as error:
             raise SinkError(
                 f"cannot write the log {path}: {error.strerror}; choose another with --log FILE"
@@ -46,27 +49,25 @@ class LogSink:
         if self.error:
             raise self.error
 
-    def _open(self) -> io.FileIO:
-        if self._path is None:
-            return io.FileIO(sys.stdout.fileno(), "w", closefd=False)
-        file = io.FileIO(self._path, "a", opener=lambda path, flags: os.open(path, flags, 0o600))
-        if file.seekable() and file.tell():
-            with self._path.open("rb") as existing:
-                if existing.read(1) not in b"{\r\n\xef":
-                    file.close()
-                    raise OSError(errno.EINVAL, "it holds something other than events")
-        return file
+    def _is_replaced(self) -> bool:
+        """A file that the shell has opened is followed when it is renamed, but not when erased."""
+        if self._path:
+            return was_replaced(self._path, self._file.fileno())
+        status = os.fstat(self._file.fileno())
+        return stat.S_ISREG(status.st_mode) and not status.st_nlink and self._name.is_file()
 
     def _deliver(self, lines: list[bytes]) -> None:
         if self.error:
             return
         try:
-            try:
-                if self._path and was_replaced(self._path, self._file.fileno()):
-                    rotated, self._file = self._file, self._open()
-                    rotated.close()
-            finally:  # if no new file can be made, these events still go to the old one
-                _append(self._file, self._path or Path("/dev/stdout"), b"".join(lines))
+            data = b"".join(lines)
+            while not _append(self._file, self._name, data, unless_replaced=self._is_replaced):
+                try:
+                    replaced, self._file = self._file, _open_log(self._name)
+                except OSError:  # if no new file can be made, these events still go to the old one
+                    _append(self._file, self._name, data, unless_replaced=lambda: False)
+                    raise
+                replaced.close()
         except OSError as error:
             self.error = (
                 error
@@ -79,14 +80,29 @@ class LogSink:
             self._fail(self.error)
 
 
-def _append(file: io.FileIO, path: Path, data: bytes) -> None:
-    """Add whole lines. A failure takes back its own half line, and never anything else."""
+def _open_log(path: Path) -> io.FileIO:
+    file = io.FileIO(path, "a", opener=lambda path, flags: os.open(path, flags, 0o600))
+    if file.seekable() and file.tell():
+        with path.open("rb") as existing:
+            if existing.read(1) not in b"{\r\n\xef":
+                file.close()
+                raise OSError(errno.EINVAL, "it holds something other than events")
+    return file
+
+
+def _append(file: io.FileIO, path: Path, data: bytes, unless_replaced: Callable[[], bool]) -> bool:
+    """Add whole lines. A failure takes back its own half line, and never anything else.
+
+    `erase` replaces a log while it holds the lock, so that is asked only once the lock is ours.
+    """
     with contextlib.ExitStack() as stack:
         reader = None
         if stat.S_ISREG(os.fstat(file.fileno()).st_mode):
             with contextlib.suppress(OSError):  # it stays open: closing it would release the lock
                 reader = stack.enter_context(path.open("rb"))
-        stack.enter_context(_locked(file))
+        stack.enter_context(locked(file))
+        if unless_replaced():
+            return False
         if reader and reader.seek(0, os.SEEK_END):
             reader.seek(-1, os.SEEK_END)
             if reader.read(1) != b"\n":  # a crash cut the last line short
@@ -104,16 +120,4 @@ def _append(file: io.FileIO, path: Path, data: bytes) -> None:
                 if half and file.tell() == os.fstat(file.fileno()).st_size:
                     file.truncate(file.seek(-half, os.SEEK_CUR))
             raise
-
-
-@contextlib.contextmanager
-def _locked(file: io.FileIO) -> Iterator[None]:
-    """Keep other monitors out, where the file system has locks."""
-    with contextlib.ExitStack() as stack:
-        if sys.platform != "win32":
-            import fcntl
-
-            with contextlib.suppress(OSError):
-                fcntl.lockf(file, fcntl.LOCK_EX)
-                stack.callback(fcntl.lockf, file, fcntl.LOCK_UN)
-        yield
+    return True

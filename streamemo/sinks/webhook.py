@@ -18,6 +18,7 @@ import msgspec
 from streamemo.errors import SinkError
 from streamemo.events import Alert, Event, NoticeKind
 from streamemo.sinks import Notify
+from streamemo.tags import describe_tags
 from streamemo.text import count, printable
 
 CONNECT_S, ANSWER_S = 5.0, 20.0  # the second is for the whole post, however the answer trickles in
@@ -28,6 +29,7 @@ TRIES_IN_TURN = 8  # then others go first, in case it is this alert that the web
 MOST_WAITING = 10_000
 STOP_S = 8.0
 POLL_S = 0.05
+MOST_TAGS_SHOWN = 8
 
 
 class _Temporary(SinkError):
@@ -53,7 +55,10 @@ def check_url(url: str) -> None:
 async def post_alert(url: str, alert: Alert) -> None:
     """One try. The body is the event, with a `text` that also says which call it is."""
     who = f"Call {alert.call} ({alert.role or alert.stream})" if alert.call else alert.stream
-    text = printable(f"{who}{f' on {alert.node}' if alert.node else ''}: {alert.text}")
+    where = " on ".join(filter(None, (who, alert.node)))
+    tags = describe_tags(alert.tags, MOST_TAGS_SHOWN)
+    parts = f"{where}: {alert.text}", tags, alert.recording_url
+    text = printable(" · ".join(filter(None, parts)))
     # Slack obeys <...>, so a call id could otherwise ping a whole channel.
     body = msgspec.to_builtins(alert) | {"text": html.escape(text, quote=False), "mrkdwn": False}
     headers = {"User-Agent": "streamemo", "Idempotency-Key": str(alert.id)}

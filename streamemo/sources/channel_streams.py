@@ -1,7 +1,7 @@
 """Turn a feed's channels into streams of frames. Every source does this in the same way."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -37,6 +37,7 @@ class Tracks:
         patience_s: float | None = None,
         clock_s: float | None = None,
         connection: str | None = None,
+        parameters: Mapping[str, str] | None = None,
     ) -> None:
         check_channels(n_channels)
         if n_channels == 1 and len(set(roles)) > 1:
@@ -52,9 +53,8 @@ class Tracks:
             is_unique = role and roles.count(role) == 1
             label = name if n_channels == 1 else f"{name}:{role if is_unique else index + 1}"
             own = connection and f"{connection}:{index}"
-            out.append(
-                Open(stream, label, source, audio_format, call, role, patience_s, clock_s, own)
-            )
+            facts = call, role, patience_s, clock_s, own, parameters or {}
+            out.append(Open(stream, label, source, audio_format, *facts))
 
     def audio(self, data: bytes) -> None:
         """Take bytes cut anywhere; a partial sample waits for the rest."""

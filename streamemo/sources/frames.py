@@ -1,6 +1,6 @@
 """The few things that any source can say. A stream is known by a number unique in the process."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import msgspec
 
@@ -24,6 +24,7 @@ class Open(StreamMessage):
     patience_s: float | None = None
     clock_s: float | None = None  # when its audio began, if the source keeps its own time
     connection: str | None = None  # tells its caller from others, if calls share its `call`
+    parameters: Mapping[str, str] = {}  # all that may become its tags
 
 
 class Audio(StreamMessage):
@@ -58,6 +59,7 @@ class Close(StreamMessage):
     reason: EndReason
     resumable_s: float = 0.0  # for how long a new stream of its call and role is the same caller
     clock_s: float | None = None  # when its audio stopped, if the source keeps its own time
+    is_last: bool = False  # nothing follows in its file; the runner finds that out
 
 
 class Note(StreamMessage):

@@ -1,32 +1,34 @@
 """From a SOURCE on the command line to a `Source`. Each kind is imported only when it is used."""
 
 import contextlib
+import difflib
 from pathlib import Path
 from urllib.parse import parse_qsl
 
 from streamemo.errors import SourceError
 from streamemo.sources.access import TOKEN_VARIABLE
 from streamemo.sources.endpoint import Endpoint, allow_many_sockets
-from streamemo.sources.options import FeedOptions
+from streamemo.sources.options import ROLES, SETTINGS, FeedOptions, without_settings
 from streamemo.sources.recordings.bytestream import open_bytes
 from streamemo.sources.recordings.source import RecordingSource
 from streamemo.sources.rtp.pcap import CAPTURE_MAGIC
 from streamemo.sources.source import Source
 from streamemo.text import is_url
 
-_URL_PARAMETERS = ("format", "rate", "channels", "role", "roles", "call")
+
+def is_path(text: str) -> bool:
+    return not (text in ("-", "mic") or text.startswith("mic:") or is_url(text))
 
 
 def open_source(text: str, options: FeedOptions) -> Source:
+    """Any but a path."""
     if text == "-":
         return RecordingSource(None, options, "stdin")
-    if text == "mic" or text.startswith("mic:"):
-        from streamemo.sources.microphone import MicrophoneSource
-
-        return MicrophoneSource(text[4:], options.roles)
     if is_url(text):
         return _open_server(text, options)
-    return open_path(Path(text), options)
+    from streamemo.sources.microphone import MicrophoneSource
+
+    return MicrophoneSource(text[4:], options.roles)
 
 
 def open_path(path: Path, options: FeedOptions) -> Source:
@@ -51,10 +53,8 @@ def _open_server(url: str, options: FeedOptions) -> Source:
         raise SourceError(f"a {scheme}:// source takes no user or password: set {TOKEN_VARIABLE}")
     address, _, query = rest.partition("?")
     parameters = dict(parse_qsl(query, keep_blank_values=True))
-    if unknown := [name for name in parameters if name.lower() not in _URL_PARAMETERS]:
-        raise SourceError(
-            f"{scheme}://{address} has {unknown[0]!r}: use {', '.join(_URL_PARAMETERS)}"
-        )
+    for name, value in without_settings(parameters).items():
+        _check_tag(f"{scheme}://{address}", name, value)
     endpoint = Endpoint.parse(address.partition("/")[0])
     options = options.with_parameters(parameters)
     allow_many_sockets()
@@ -73,3 +73,16 @@ def _open_server(url: str, options: FeedOptions) -> Source:
     return TcpSource(
         "wss" if options.access.tls_cert else scheme, endpoint, options, WebSocketSession
     )
+
+
+def _check_tag(address: str, name: str, value: str) -> None:
+    """If a misspelt `role` passed for a tag, an agent's voice could be analysed."""
+    if name.lower() == "token":
+        raise SourceError(f"{address} has {name!r}: set {TOKEN_VARIABLE} instead")
+    alike = difflib.get_close_matches(name.lower(), SETTINGS, 1, cutoff=0.81)
+    if value.lower() in ROLES:
+        alike = ["role"]
+    elif name.lower() in ("codec", "samplerate", "sample_rate"):
+        alike = ["format" if name.lower() == "codec" else "rate"]
+    if alike:
+        raise SourceError(f"{address} has {name!r}: use {alike[0]!r} or, for a tag, --tag")

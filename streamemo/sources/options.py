@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Self
 
 from streamemo.audio.formats import Format, check_channels, check_rate
@@ -15,7 +16,9 @@ CALLER, AGENT, MIXED = "caller", "agent", "mixed"
 # These stand where a role would, in a call that has roles. Either may be an agent.
 UNNAMED = "unnamed"  # the roles leave it out
 UNKNOWN = "unknown"  # it cannot be told which of them it has
-_ROLES = {CALLER: CALLER, "customer": CALLER, AGENT: AGENT, MIXED: MIXED}
+SETTINGS = ("format", "rate", "channels", "role", "roles", "call")  # parameters that are not tags
+MOST_PARAMETERS = 1000
+ROLES = {CALLER: CALLER, "customer": CALLER, AGENT: AGENT, MIXED: MIXED}
 
 
 class UnknownRole(SourceError):
@@ -30,6 +33,7 @@ class FeedOptions:
     overridden_suffixes: frozenset[str] = frozenset()  # files that the three above are meant for
     roles: tuple[str, ...] = ()
     call: str | None = None
+    parameters: Mapping[str, str] = field(default_factory=dict)  # all that may become tags
     realtime: bool = False
     payloads: Mapping[int, Payload] = field(default_factory=dict)
     idle_s: float = 30.0
@@ -74,15 +78,25 @@ class FeedOptions:
         return options.with_call_parameters(parameters)
 
     def with_call_parameters(self, parameters: Mapping[str, object]) -> Self:
-        """Apply `call` and `role` or `roles`, in any letter case."""
+        """Apply `call` and `role` or `roles`, in any letter case, and keep the others for tags."""
         given = _lower_keys(parameters)
         roles = parse_roles(given.get("roles") or given.get("role", "")) or self.roles
-        return replace(self, roles=roles, call=given.get("call") or self.call)
+        others = {**self.parameters, **without_settings(parameters)}
+        return replace(self, roles=roles, call=given.get("call") or self.call, parameters=others)
+
+
+def without_settings(parameters: Mapping[str, object]) -> dict[str, str]:
+    """As text. An object within a message is left out."""
+    return {
+        name: _as_text(value)
+        for name, value in islice(parameters.items(), MOST_PARAMETERS)
+        if name.lower() not in SETTINGS and _is_plain(value)
+    }
 
 
 def parse_roles(text: str) -> tuple[str, ...]:
     try:
-        return tuple(_ROLES[word] for word in text.lower().replace(",", " ").split())
+        return tuple(ROLES[word] for word in text.lower().replace(",", " ").split())
     except KeyError as error:
         raise UnknownRole(f"unknown role {error}: use {CALLER}, {AGENT} or {MIXED}") from None
 
@@ -93,8 +107,13 @@ def role_of_side(roles: tuple[str, ...], side: int) -> tuple[str, ...]:
 
 
 def _lower_keys(parameters: Mapping[str, object]) -> dict[str, str]:
-    return {
-        key.lower(): ",".join(map(str, value)) if isinstance(value, list) else str(value)
-        for key, value in parameters.items()
-        if value is not None
-    }
+    return {key.lower(): _as_text(value) for key, value in parameters.items() if value is not None}
+
+
+def _is_plain(value: object) -> bool:
+    values = value if isinstance(value, list) else [value]
+    return all(isinstance(each, str | int | float) for each in values)
+
+
+def _as_text(value: object) -> str:
+    return ",".join(map(str, value)) if isinstance(value, list) else str(value)

@@ -1,10 +1,18 @@
 """What the runner needs from every source of audio."""
 
+import contextlib
+import hashlib
+import os
 from abc import ABC, abstractmethod
 from enum import Enum, auto
+from functools import cached_property
+from pathlib import Path
 from threading import Event
 
+from streamemo.events import File
 from streamemo.sources.frames import Emit
+
+DIGESTED_BYTES = 1 << 16  # at each end of a file
 
 
 class SourceKind(Enum):
@@ -20,9 +28,27 @@ class Source(ABC):
     n_kernel_drops = 0  # packets that the operating system dropped
     is_full = False  # whether new calls must wait to be accepted
 
-    def __init__(self, name: str, kind: SourceKind) -> None:
-        self.name, self.kind = name, kind
+    def __init__(self, name: str, kind: SourceKind, path: Path | None = None) -> None:
+        self.name, self.kind, self.path = name, kind, path and Path(os.path.abspath(path))
         self.is_live = kind in (SourceKind.MICROPHONE, SourceKind.SERVER)  # its audio cannot wait
+        self.n_bytes, self.modified_s = 0, 0.0
+        if path:
+            with contextlib.suppress(OSError):  # `run` will tell of that
+                status = path.stat()
+                self.n_bytes, self.modified_s = status.st_size, status.st_mtime
+
+    @cached_property
+    def file(self) -> File | None:
+        """How events name it, if it is a file on disk."""
+        if self.path is None or self.kind is not SourceKind.FILE:
+            return None
+        digest = ""
+        with contextlib.suppress(OSError), self.path.open("rb") as file:
+            ends = file.read(DIGESTED_BYTES)
+            file.seek(max(self.n_bytes - DIGESTED_BYTES, 0))
+            ends += file.read(DIGESTED_BYTES)
+            digest = hashlib.sha256(b"%d %b" % (self.n_bytes, ends)).hexdigest()[:16]
+        return File(self.path.resolve().as_uri(), digest)
 
     @abstractmethod
     def run(self, emit: Emit, stop: Event) -> None:

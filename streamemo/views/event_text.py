@@ -12,6 +12,7 @@ from streamemo.events import (
     StreamStart,
     Utterance,
 )
+from streamemo.tags import describe_tags
 from streamemo.text import clock, count, printable
 from streamemo.views.timeline import style_of
 
@@ -52,6 +53,15 @@ def describe(event: Event) -> tuple[str, str]:
         case Notice():
             text, style = f"notice: {event.message}", "yellow"
     return printable(text), style
+
+
+def describe_in_full(event: Event) -> tuple[str, str]:
+    """With its call's tags and recording, if it has them."""
+    text, style = describe(event)
+    if isinstance(event, StreamStart | Alert):
+        facts = filter(None, (text, describe_tags(event.tags), event.recording_url))
+        text = printable(" · ".join(facts))
+    return text, style
 
 
 def time_of_day(event: Event) -> str:

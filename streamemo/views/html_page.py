@@ -5,12 +5,11 @@ from collections.abc import Iterable, Sequence
 
 from streamemo.text import printable
 
-_STYLE = """
+STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; color: #1d232a; max-width: 72rem; margin: 2rem auto;
   padding: 0 1rem; background: #fff }
 h1 { margin-bottom: .2rem; overflow-wrap: anywhere } h2 { margin-top: 2rem }
-.note, small { color: #5c6670 } .alert { color: #b3221e; font-weight: 600 }
-.gap { color: #7a4b00; font-weight: 600; white-space: nowrap }
+.note, small { color: #5c6670 }
 .warning { background: #fff4d6; border-left: 4px solid #e0a100; padding: .5rem .8rem }
 .tiles { display: flex; flex-wrap: wrap; gap: .8rem; margin: 1.2rem 0 }
 .tiles div { background: #f2f4f6; border-radius: 6px; padding: .6rem 1rem; min-width: 7rem }
@@ -19,8 +18,6 @@ table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { text-align: left; padding: .35rem .7rem; border-bottom: 1px solid #e3e6ea;
   vertical-align: top; overflow-wrap: break-word; max-width: 19rem }
 td:last-child { max-width: 28rem }
-.key { display: inline-block; width: .8em; height: .8em; margin: 0 .3em 0 1em }
-svg.timeline { display: block; width: 28rem; max-width: 40vw; height: 20px; background: #f7f8f9 }
 img { max-width: 100% }
 """
 
@@ -48,7 +45,7 @@ def page(title: str, parts: Iterable[str]) -> bytes:
             '<!doctype html><html lang="en"><meta charset="utf-8">',
             f'<meta http-equiv="Content-Security-Policy" content="{policy}">',
             '<meta name="viewport" content="width=device-width, initial-scale=1">',
-            f"<title>{safe(title)}</title><style>{_STYLE}</style><h1>{safe(title)}</h1>",
+            f"<title>{safe(title)}</title><style>{STYLE}</style><h1>{safe(title)}</h1>",
             *parts,
             "</html>\n",
         ]

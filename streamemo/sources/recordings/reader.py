@@ -40,7 +40,7 @@ HEAD_BYTES = 256  # a file's own header may repeat its signature, but no file is
 def overridden_suffixes(names: Sequence[str], options: FeedOptions) -> frozenset[str]:
     """The extensions that `--format`, `--rate` and `--channels` must be meant to override, because
     no other source of the run has a use for them."""
-    suffixes = set(map(_suffix, names))
+    suffixes = set(map(suffix_of, names))
     if len(suffixes) == 1:
         return frozenset(suffixes)
     alike = {
@@ -53,7 +53,7 @@ def overridden_suffixes(names: Sequence[str], options: FeedOptions) -> frozenset
     return frozenset(() if is_explained or suffixes - AUDIO_SUFFIXES else alike)
 
 
-def _suffix(name: str) -> str:
+def suffix_of(name: str) -> str:
     return PurePath(name.lower().removesuffix(".gz")).suffix
 
 
@@ -65,7 +65,7 @@ def read_recording(stream: ByteStream, name: str, options: FeedOptions) -> Itera
     head = stream.peek(SIGNATURE_BYTES)
     if not head:
         raise SourceError("the input is empty: no audio arrived")
-    container, suffix = identify(head), _suffix(name)
+    container, suffix = identify(head), suffix_of(name)
     if not (container or suffix in RAW_SUFFIXES) and (stream.file or not options.codec):
         container = _find_frames(stream, name)
     if container:

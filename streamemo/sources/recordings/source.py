@@ -37,7 +37,8 @@ class RecordingSource(Source):
         """`path` None is standard input."""
         self._path, self._options = path, options
         self._is_file = path is not None and os.path.isfile(path)
-        super().__init__(name, SourceKind.FILE if self._is_file else SourceKind.PIPE)
+        is_pipe = path is None or (os.path.exists(path) and not (self._is_file or path.is_dir()))
+        super().__init__(name, SourceKind.PIPE if is_pipe else SourceKind.FILE, path)
 
     def run(self, emit: Emit, stop: Event) -> None:
         frames: list[Frame] = []
@@ -47,7 +48,7 @@ class RecordingSource(Source):
                 if is_mark:
                     continue
                 n_recordings += 1
-                streams = _Streams(frames, self.name, self._options.roles, self._is_file)
+                streams = _Streams(frames, self.name, self._options, self._is_file)
                 for piece in self._compared(pieces, streams.comparison):
                     for step in _steps(piece) if self._options.realtime else [piece]:
                         played_s += streams.take(step)
@@ -92,9 +93,10 @@ class RecordingSource(Source):
 class _Streams:
     """One recording's pieces in, and its frames appended to `out`."""
 
-    def __init__(self, out: list[Frame], name: str, roles: tuple[str, ...], is_file: bool) -> None:
+    def __init__(self, out: list[Frame], name: str, options: FeedOptions, is_file: bool) -> None:
         self.comparison = ChannelComparison()
-        self._out, self._name, self._roles, self._is_file = out, name, roles, is_file
+        self._out, self._name, self._is_file = out, name, is_file
+        self._call, self._roles = options.call, options.roles
         self._tracks: Tracks | None = None
         self._is_mix: bool | None = None
         self._position_s = 0.0
@@ -116,6 +118,7 @@ class _Streams:
             self._name,
             block.format,
             block.n_channels,
+            call=self._call,
             roles=roles,
             patience_s=None if self._is_file else PIPE_PATIENCE_S,
         )

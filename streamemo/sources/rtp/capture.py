@@ -28,7 +28,7 @@ FRAMES_AT_ONCE = 5000
 
 class CaptureSource(Source):
     def __init__(self, path: Path, options: FeedOptions, name: str) -> None:
-        super().__init__(name, SourceKind.FILE)
+        super().__init__(name, SourceKind.FILE, path)
         self._path, self._options = path, options
 
     def run(self, emit: Emit, stop: Event) -> None:

@@ -163,6 +163,7 @@ class Flow:
             roles=roles,
             patience_s=self._patience_s,
             clock_s=packet.arrived_s,
+            parameters=self.media.parameters,
         )
 
     def _fill_gap(self, packet: Packet, tracks: Tracks, clock_hz: int) -> None:

@@ -17,6 +17,9 @@ class Dialog:
     labels: list[str | None] = field(default_factory=list)  # of a recording's audio, in SDP's order
     n_lines: int = 0  # of audio, that its latest SDP has not refused
     has_ended: bool = False
+    parties: dict[str, str] = field(
+        default_factory=dict
+    )  # `from` and `to`, if it was seen to begin
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,7 @@ class FlowDescription:
     encrypted: bool = False
     dialog: Dialog | None = None
     side: int | None = None  # whose voice it is, as a place in `--roles`
+    parameters: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def is_up(self) -> bool:

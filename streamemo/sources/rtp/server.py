@@ -43,7 +43,10 @@ class RtpSource(Source):
             name += f"-{endpoint.ports[-1]}"
         super().__init__(name, SourceKind.SERVER)
         media = FlowDescription(
-            {**STATIC_PAYLOADS, **options.payloads}, options.call, options.roles
+            {**STATIC_PAYLOADS, **options.payloads},
+            options.call,
+            options.roles,
+            parameters=options.parameters,
         )
         self._receiver = Receiver(
             self.name, options, lambda *_: media, patience_s=LIVE_PATIENCE_S, expects_rtp=True

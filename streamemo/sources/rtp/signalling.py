@@ -79,6 +79,7 @@ class Signalling:
             bool(known and known.line.encrypted),
             known.dialog if known else None,
             side,
+            known.dialog.parties if known and known.dialog else {},
         )
 
     def _learn(self, text: str, signaller: str, now_s: float) -> list[int]:
@@ -118,6 +119,8 @@ class Signalling:
         is_ringing = message.method == "INVITE" and 180 <= (message.status or 0) <= 183
         if is_first or (is_ringing and not dialog.diallers):
             dialog.diallers.add(message.from_tag)
+            if not message.is_recording:  # SIPREC's parties are the recorder and its client
+                dialog.parties = dialog.parties or message.parties
         return dialog
 
     def _find(self, sender: Address, destination: Address) -> tuple[_Description | None, ...]:

@@ -5,6 +5,7 @@ import ipaddress
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from urllib.parse import unquote
 
 from streamemo.errors import SourceError
 from streamemo.sources.rtp.datagrams import Address
@@ -20,6 +21,11 @@ _LENGTH = re.compile(rb"^(?:content-length|l)[ \t]*:[ \t]*(\d{1,9})", re.I | re.
 _CALL_ID = re.compile(r"^(?:call-id|i)[ \t]*:[ \t]*(\S+)", re.I | re.M)
 _FROM_TAG = re.compile(r"^(?:from|f)[ \t]*:.*?;\s*tag\s*=\s*([^;\s]+)", re.I | re.M)
 _TO_TAG = re.compile(r"^(?:to|t)[ \t]*:.*?;[ \t]*tag\s*=\s*([^;\s]+)", re.I | re.M)
+# A display name may hold anything, and a user may be followed by a password or by parameters.
+_USER = r"""[ \t]*:[ \t]*+(?:"(?:[^"\\\n]|\\.)*"[ \t]*<|[^"<\n]*<)?(?:sips?|tel):([^@:;>\s]+)"""
+_PARTIES = {
+    name: re.compile(rf"^(?:{name}|{name[0]}){_USER}", re.I | re.M) for name in ("from", "to")
+}
 _SEQUENCE_METHOD = re.compile(r"^cseq[ \t]*:[ \t]*\d+[ \t]+(\w+)", re.I | re.M)
 _RECORDING = re.compile(r"^require[ \t]*:.*siprec|\+sip\.src|application/rs-metadata", re.I | re.M)
 _HOST = re.compile(r"^c=IN IP[46] ([^\s/]+)", re.M)
@@ -36,6 +42,7 @@ class Message:
     from_tag: str
     to_tag: str | None
     is_recording: bool
+    parties: dict[str, str]  # the users in its `from` and `to`
 
 
 @dataclass(frozen=True)
@@ -60,6 +67,7 @@ def parse_message(text: str) -> Message | None:
         _first(_FROM_TAG, text) or "",
         _first(_TO_TAG, text),
         bool(_RECORDING.search(text)),
+        {name: unquote(user) for name, each in _PARTIES.items() if (user := _first(each, text))},
     )
 
 

@@ -1,45 +1,29 @@
 """Read a CSV manifest, as spreadsheets save it and as people type it."""
 
 import csv
-import io
-import re
 from dataclasses import replace
 from pathlib import Path
 
-from charset_normalizer import from_path
-
 from streamemo.errors import CorpusError
 from streamemo.labels import canonical_label
+from streamemo.spreadsheet import Rows, find_table, heading, identifier, read_text, unless_blank
 from streamemo.training.corpus.clips import Clip
 from streamemo.training.corpus.time_columns import TimeColumns, is_time_heading
 
-LARGEST_BYTES = 200_000_000
 _HEADINGS = {
     "path": ("path", "file", "filename", "file name", "filepath", "file path"),
     "emotion": ("emotion", "label"),
     "speaker": ("speaker", "speaker id"),
     "fold": ("fold",),
 }
-_BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-")
-# Excel writes these. Sampling one character leaves the choice to which of them decodes the file;
-# judged by their letters, a few accented names are taken for the wrong alphabet.
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 def read_manifest(path: Path) -> list[Clip]:
-    try:
-        if path.stat().st_size > LARGEST_BYTES:
-            raise CorpusError(f"{path} is over {LARGEST_BYTES // 10**6} MB: it is not a manifest")
-        decoded = from_path(path, steps=1, chunk_size=1, cp_isolation=_ENCODINGS).best()
-    except OSError as error:
-        raise CorpusError(f"cannot read {path}: {error.strerror}") from error
-    if decoded is None:
-        raise CorpusError(f"{path} is not text that can be read: save the manifest as CSV UTF-8")
-    header, rows = _rows(path, str(decoded))
+    header, rows = _read_table(path)
     columns, folder, clips = _columns(header), path.resolve().parent, []
     others = {
-        name: [_unless_blank(cells[at]) for cells in rows.values()]
-        for at, name in enumerate(map(_heading, header))
+        name: [unless_blank(cells[at]) for cells in rows.values()]
+        for at, name in enumerate(map(heading, header))
         if at not in columns.values()
     }
     try:
@@ -55,41 +39,29 @@ def read_manifest(path: Path) -> list[Clip]:
     return [replace(c, speaker=spelling.setdefault(c.speaker.lower(), c.speaker)) for c in clips]
 
 
-def _rows(path: Path, text: str) -> tuple[list[str], dict[int, list[str]]]:
-    """The header, which is the first line that names both needed columns, and each later line's
-    cells by its number."""
-    for delimiter in ",;\t|":
-        reader = csv.reader(io.StringIO(text, None), delimiter=delimiter, skipinitialspace=True)
-        try:
-            header = next((cells for cells in reader if _columns(cells)), None)
-            if header is None:
-                continue
-            rows = {}
-            for cells in reader:
-                is_comment = cells and cells[0].startswith("#") and not "".join(cells[1:]).strip()
-                if not "".join(cells).strip() or is_comment or _columns(cells):
-                    continue
-                if "".join(cells[len(header) :]).strip():
-                    raise csv.Error(
-                        f"more cells than headings; quote a cell that has {delimiter!r}"
-                    )
-                rows[reader.line_num] = [c.strip() for c in cells] + [""] * (
-                    len(header) - len(cells)
-                )
-            return header, rows
-        except csv.Error as error:
-            raise CorpusError(f"{path}, line {reader.line_num}: {error}") from None
-    raise CorpusError(f"{path} has no header line with the columns `path` and `emotion`")
+def _read_table(path: Path) -> tuple[list[str], Rows]:
+    try:
+        text = read_text(path)
+    except ValueError as error:
+        raise CorpusError(str(error)) from error
+    try:
+        table = find_table(text, _columns)
+    except ValueError as error:
+        raise CorpusError(f"{path}, {error}") from None
+    if table is None:
+        raise CorpusError(f"{path} has no header line with the columns `path` and `emotion`")
+    header, _, rows = table
+    return header, {number: cells for number, cells in rows.items() if not _columns(cells)}
 
 
 def _columns(cells: list[str]) -> dict[str, int]:
     """Where each known column is, if these cells are a header."""
-    names = list(map(_heading, cells))
+    names = list(map(heading, cells))
     columns = {
-        column: names.index(heading)
+        column: names.index(name)
         for column, headings in _HEADINGS.items()
-        for heading in reversed(headings)
-        if heading in names
+        for name in reversed(headings)
+        if name in names
     }
     if "path" not in columns or "emotion" not in columns:
         return {}
@@ -99,29 +71,16 @@ def _columns(cells: list[str]) -> dict[str, int]:
     return columns
 
 
-def _heading(cell: str) -> str:
-    return " ".join(re.findall(r"[^\W_]+", cell.lower()))
-
-
-def _unless_blank(cell: str) -> str:
-    return "" if cell.lower() in _BLANKS else cell
-
-
 def _clip(row: dict[str, str], start_s: float, end_s: float | None, folder: Path) -> Clip:
     if not row["path"] or "\0" in row["path"]:
         raise ValueError("it has no path")
-    given = {name: _unless_blank(text) for name, text in row.items()}
+    given = {name: unless_blank(text) for name, text in row.items()}
     return Clip(
         (folder / row["path"].replace("\\", "/")).resolve(),
         canonical_label(given.get("emotion", "")),
-        _name(given.get("speaker", "")),
+        identifier(given.get("speaker", "")),
         str(folder),
         start_s,
         end_s,
-        _name(given.get("fold", "")).lower(),
+        identifier(given.get("fold", "")).lower(),
     )
-
-
-def _name(text: str) -> str:
-    """Spreadsheets may save the id 7 as 7.0."""
-    return re.sub(r"^(\d+)[.,]0+$", r"\1", " ".join(text.split()))

@@ -1,1 +1,1 @@
-"""The terminal dashboard: `layout` draws the calls, and `screen` keeps that up to date."""
+"""The dashboard: `rows` ranks the calls, `layout` draws them, and `screen` shows that."""

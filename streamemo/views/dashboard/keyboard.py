@@ -9,17 +9,17 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 ReadKeys = Callable[[float], list[str]]  # waits up to that many seconds
-_NAMES = {
-    **{"\x1b[A": "up", "\x1bOA": "up", "\xe0H": "up", "k": "up"},
-    **{"\x1b[B": "down", "\x1bOB": "down", "\xe0P": "down", "j": "down"},
-    **{"\x1b[5~": "page_up", "\xe0I": "page_up", "\x1b[6~": "page_down", "\xe0Q": "page_down"},
-    **{"\x1b": "escape", "q": "quit", "Q": "quit", "b": "reset", "r": "reset"},
+_NAMES = {  # any other key is known by its character
+    **{"\x1b[A": "up", "\x1bOA": "up", "\x1b[B": "down", "\x1bOB": "down"},
+    **{"\x1b[5~": "page_up", "\x1b[6~": "page_down", "\x1b": "escape"},
+    **{"\r": "enter", "\n": "enter", "\x7f": "backspace", "\b": "backspace"},
 }
+_WINDOWS_KEYS = {"H": "\x1b[A", "P": "\x1b[B", "I": "\x1b[5~", "Q": "\x1b[6~"}  # after "\xe0"
 
 
 def _named(typed: str) -> list[str]:
-    keys = re.findall(r"\x1b[\[O][\d;]*.|\xe0.|.", typed, re.S)
-    return [_NAMES[key] for key in keys if key in _NAMES]
+    keys = re.findall(r"\x1b[\[O][\d;]*.|.", typed, re.S)
+    return [_NAMES.get(key, key) for key in keys if key in _NAMES or key.isprintable()]
 
 
 def _no_keys(timeout_s: float) -> list[str]:
@@ -35,8 +35,9 @@ if sys.platform == "win32":
         def read(timeout_s: float) -> list[str]:
             time.sleep(timeout_s)
             typed = ""
-            while msvcrt.kbhit() or typed.endswith("\xe0"):
-                typed += msvcrt.getwch()
+            while msvcrt.kbhit():
+                key = msvcrt.getwch()
+                typed += _WINDOWS_KEYS.get(msvcrt.getwch(), "") if key == "\xe0" else key
             return _named(typed)
 
         yield read
@@ -62,7 +63,7 @@ else:
             def read(timeout_s: float) -> list[str]:
                 if terminal < 0 or not select.select([terminal], [], [], timeout_s)[0]:
                     return _no_keys(timeout_s * (terminal < 0))
-                return _named(os.read(terminal, 256).decode("latin-1")) or _no_keys(timeout_s)
+                return _named(os.read(terminal, 256).decode(errors="ignore")) or _no_keys(timeout_s)
 
             yield read
 

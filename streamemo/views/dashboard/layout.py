@@ -1,99 +1,67 @@
 """Draw the calls as lines of text. Outside text is only ever appended, never parsed as markup."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from itertools import groupby
 
 from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
 from streamemo.calls.call_table import CallTable
-from streamemo.calls.stream_record import StreamRecord
-from streamemo.calls.unanalysed_time import UNANALYSED, describe_unanalysed
+from streamemo.calls.unanalysed_time import UNANALYSED
 from streamemo.events import Event, StreamStart
-from streamemo.status import Meter
+from streamemo.tags import describe_tags, names_somebody
 from streamemo.text import clock, count, printable
+from streamemo.views.dashboard.rows import Row
 from streamemo.views.event_text import describe, describe_emotion, stream_label, time_of_day
 from streamemo.views.timeline import style_of, timeline
 
 ALARM = "bold white on red"
 QUIETEST_DB = -60.0
-METER_CELLS = 5
+METER_CELLS, STATUS_CELLS, FLAG_CELLS = 3, 18, 8
 MOST_BARS = 12
 ROW_CELL_S = 2.0
-POOR_LOSS = 0.005
+POOR_LOSS = 0.01
+NEAR_ALERT = 0.5
 
 
 @dataclass(frozen=True)
-class Row:
-    record: StreamRecord
-    position_s: float
-    meter: Meter | None
+class Picture:
+    """What is to be drawn."""
 
-    @property
-    def alerting(self) -> bool:
-        return self.record.is_alerting(self.position_s)
-
-    @property
-    def is_stopped(self) -> bool:
-        """Whether it is live, but not being analysed just now."""
-        return self.record.is_live and self.record.coverage.stopped_at_s is not None
-
-    @property
-    def gap(self) -> str:
-        """How much of it was not analysed, if that is worth telling."""
-        return describe_unanalysed(self.record.coverage.unanalysed_s(self.position_s))
+    table: CallTable
+    all_rows: list[Row]
+    rows: list[Row]  # those that the search finds
+    selected: int
+    recent: Sequence[tuple[Event, Row | None]]
+    search: str
+    subtitle: str | None
+    footer: tuple[str, str]  # its left and right text
 
 
-def rank(table: CallTable, meters: Mapping[str, Meter], now: datetime) -> list[Row]:
-    """Live streams, most urgent first, then those that ended, any with alerts first."""
-    rows = []
-    for record in table.live.values():
-        meter = meters.get(record.first.stream or "")
-        position_s = meter.position_s if meter else record.position_s + record.silent_s(now)
-        rows.append(Row(record, position_s, meter))
-    # Anger is taken in whole seconds, so that calm calls keep their places.
-    rows.sort(
-        key=lambda r: (
-            not r.alerting,
-            -int(r.record.recent_anger_s(r.position_s)),
-            not r.is_stopped,
-            not r.record.is_analysed,
-        )
-    )
-    ended = sorted(table.ended, key=lambda record: (not record.alerts, not record.is_analysed))
-    return rows + [Row(record, record.position_s, None) for record in ended]
-
-
-def draw(
-    table: CallTable,
-    rows: list[Row],
-    recent: Iterable[Event],
-    selected: int,
-    footer: tuple[str, str],
-    width: int,
-    height: int,
-) -> list[Text]:
-    """Exactly `height` lines. `footer` is its left and right text."""
-    chosen = rows[selected] if rows else None
+def draw(picture: Picture, width: int, height: int) -> list[Text]:
+    """Exactly `height` lines."""
+    rows = picture.rows
+    chosen = rows[picture.selected] if rows else None
     detail = _detail(chosen, width) if chosen and height >= 16 else []
+    if picture.subtitle is not None:
+        detail = [Text(), Text(f"  {picture.subtitle}", "bold"), Text(), *detail]
     n_free = height - 4 - len(detail)
     n_rows = max(min(len(rows), n_free - max(n_free // 5, 3)), 1)
-    top = max(min(selected - n_rows // 2, len(rows) - n_rows), 0)
-    names = max(
-        (cell_len(stream_label(row.record.first)) for row in rows[top : top + n_rows]), default=0
-    )
-    columns = _Columns(width, names)
-    lines = [_totals(table, rows, top, n_rows), columns.heading()]
-    lines += [columns.row(row, row is chosen) for row in rows[top : top + n_rows]]
-    lines += detail if rows else [Text("  No streams yet", "dim")]
-    lines.append(_rule("Recent", width))
-    for event in list(recent)[-max(n_free - n_rows, 1) :]:
-        name = _fit(stream_label(event), min(columns.name, cell_len(stream_label(event))))
+    top = max(min(picture.selected - n_rows // 2, len(rows) - n_rows), 0)
+    shown = rows[top : top + n_rows]
+    columns = _Columns(width, shown)
+    lines = [_totals(picture, top, n_rows), columns.heading()]
+    lines += [columns.row(row, row is chosen) for row in shown]
+    if not rows:
+        lines.append(Text("  No call matches" if picture.all_rows else "  No calls yet", "dim"))
+    lines += [*detail, _rule("Recent", width)]
+    for event, row in picture.recent[-max(n_free - n_rows, 1) :]:
+        label = row.name if row else stream_label(event)
+        name = _fit(label, min(columns.name, cell_len(label)), _is_named(row))
         lines.append(Text.assemble((f"{time_of_day(event)} ", "dim"), f"{name} ", describe(event)))
     lines += [Text()] * (height - len(lines))
-    left, right = footer
+    left, right = picture.footer
     bottom = Text(f"{_fit(printable(left), max(width - len(right) - 1, 1))} {right}", "dim")
     lines = [*lines[: height - 1], bottom]
     for line in lines:
@@ -101,89 +69,120 @@ def draw(
     return lines
 
 
-def _totals(table: CallTable, rows: list[Row], top: int, n_rows: int) -> Text:
-    line = Text.assemble((" streamemo ", "bold reverse"), f"  {len(table.live):,} live")
-    if n_alerting := sum(row.alerting for row in rows):
+def _totals(picture: Picture, top: int, n_rows: int) -> Text:
+    """Of every call, whatever the search."""
+    table, rows = picture.table, picture.all_rows
+    n_live = sum(row.is_live for row in rows)
+    line = Text.assemble((" streamemo ", "bold reverse"), f"  {n_live:,} live")
+    if n_alerting := sum(row.is_alerting for row in rows):
         line.append("  ").append(f" {n_alerting} ALERTING ", ALARM)
     if n_stopped := sum(row.is_stopped for row in rows):
         line.append("  ").append(f" {n_stopped} NOT ANALYSED ", "bold black on yellow")
     if table.lost_runs:
         nodes = printable(", ".join(sorted(set(table.lost_runs.values()))))
         line.append("  ").append(f" NODE LOST: {nodes} ", "bold black on yellow")
-    line.append(f"  {table.n_ended:,} ended  {count(table.n_alerts, 'alert')} in all", "dim")
-    if len(rows) > n_rows:
-        line.append(f"  rows {top + 1}–{top + n_rows} of {len(rows)}", "dim")
+    if table.live and all(stream.is_left_out for stream in table.live.values()):
+        line.append("  only agents are being heard", "yellow")
+    if picture.search:
+        line.append("  ").append(f" {len(picture.rows):,} match ", "reverse")
+    n_ended = len(rows) - n_live + table.n_forgotten_calls
+    line.append(f"  {n_ended:,} ended  {count(table.n_alerts, 'alert')} in all", "dim")
+    if len(picture.rows) > n_rows:
+        line.append(f"  {top + 1}–{top + n_rows} of {len(picture.rows)}", "dim")
     return line
 
 
 class _Columns:
-    """The name and the timeline share what the fixed columns leave."""
+    """The name and the timeline share what the other columns leave."""
 
-    FIXED = 53
-
-    def __init__(self, width: int, longest_name: int) -> None:
-        free = max(width - self.FIXED, 12)
-        self.name = max(min(longest_name, free * 3 // 5), 6)
-        self.timeline = free - self.name
+    def __init__(self, width: int, rows: list[Row]) -> None:
+        self._time = max([4, *(len(clock(row.position_s)) for row in rows)])
+        others = 2 + self._time + METER_CELLS + STATUS_CELLS + FLAG_CELLS + 15
+        free = max(width - others, 12)
+        longest_name = max((cell_len(row.name) for row in rows), default=0)
+        self.name = max(min(longest_name, free - max(free // 4, 8)), 4)
+        self._timeline = free - self.name
 
     def heading(self) -> Text:
-        name, line = _fit("STREAM", self.name), set_cell_size("TIMELINE", self.timeline)
-        return Text(f"  {name}    TIME LEVEL   {'EMOTION, TREND':<22} {line} LOSS ALERT", "bold")
+        name, line = _fit("CALL", self.name), set_cell_size("TIMELINE", self._timeline)
+        time, status = f"{'TIME':>{self._time}}", f"{'EMOTION':<{STATUS_CELLS}}"
+        return Text(f"  {name} {time} LEVEL {status} SCORE  {line}", "bold")
 
     def row(self, row: Row, is_selected: bool) -> Text:
         record = row.record
-        line = Text("> " if is_selected else "  ", "" if record.is_live else "dim")
-        line.append(_fit(stream_label(record.first), self.name), "bold" if is_selected else "")
-        line.append(f" {clock(row.position_s):>7} ")
+        line = Text("> " if is_selected else "  ", "" if row.is_live else "dim")
+        line.append(_fit(row.name, self.name, _is_named(row)), "bold" if is_selected else "")
+        line.append(f" {clock(row.position_s):>{self._time}} ")
         if row.meter:
             line.append(_bar(1 - row.meter.level_db / QUIETEST_DB, METER_CELLS), "green")
             line.append(" ● " if row.meter.speaking else "   ", "bold green")
         else:
-            state = "lost" if record.is_lost else "ended" if record.end else ""
-            line.append(f"{state:<8}", "bold yellow" * record.is_lost)
+            state = "" if record.is_live else "quiet" if row.is_live else "ended"
+            line.append(f"{'lost' if record.is_lost else state:<6}", "bold yellow" * record.is_lost)
         text, style = _status(row)
-        line.append(set_cell_size(text, 21), style)
-        line.append(" ↑↓"[record.trend] + " ", "bold red" if record.trend > 0 else "green")
-        line.append(_timeline(row, self.timeline, ROW_CELL_S))
-        loss = record.utterance.loss if record.utterance else 0.0
-        if row.gap:
-            loss = max(
-                loss, record.coverage.unanalysed_s(row.position_s) / max(row.position_s, 0.5)
-            )
-        line.append(f" {loss:>4.0%} " if loss >= POOR_LOSS else "   ok ", "yellow" * (loss >= 0.03))
-        if row.alerting:
-            return line.append("ALERT", ALARM)
-        return line.append(f"{len(record.alerts):>5}" if record.alerts else "", "red")
+        line.append(set_cell_size(text, STATUS_CELLS), style)
+        line.append(*_score(row))
+        trend = record.recent.trend if record.recent and record.is_live else 0
+        line.append(" ↑↓"[trend] + "  ", "bold red" if trend > 0 else "green")
+        line.append(_timeline(row, self._timeline, ROW_CELL_S))
+        return line.append(" ").append(*_flag(row))
+
+
+def _score(row: Row) -> tuple[str, str]:
+    """As of its last utterance. It is rounded down, so that 1.0 is an alert."""
+    utterance = row.record.utterance
+    if utterance is None or utterance.score is None or row.is_stopped:
+        return " " * 5, ""
+    style = "bold red" if utterance.score >= 1 else "yellow" * (utterance.score >= NEAR_ALERT)
+    return f"{int(min(utterance.score, 9.9) * 10) / 10:>5.1f}", style
+
+
+def _flag(row: Row) -> tuple[str, str]:
+    if row.is_alerting:
+        return "ALERT", ALARM
+    if row.call.n_alerts:
+        return count(row.call.n_alerts, "alert"), "red"
+    missed_s = row.record.coverage.unanalysed_s(row.position_s) * bool(row.gap)
+    loss = row.record.utterance.loss if row.record.utterance else 0.0
+    loss = max(loss, missed_s / max(row.position_s, 0.5))
+    return f"{min(loss, 0.99):.0%} lost" * (loss >= POOR_LOSS), "yellow"
+
+
+def _is_named(row: Row | None) -> bool:
+    return row is not None and names_somebody(row.call.tags)
 
 
 def _status(row: Row) -> tuple[str, str]:
     record = row.record
     if not record.is_analysed:
-        return f"{record.first.role or 'no role'}: {UNANALYSED}", "yellow" if row.gap else "dim"
+        return record.coverage.warning or UNANALYSED, "yellow"
     if warning := (not record.is_live and row.gap) or record.coverage.warning:
         return warning, "yellow"
     if record.utterance is None:
         return "listening" if record.is_live else "no speech", "dim"
     text = describe_emotion(record.utterance)
-    if cell_len(text) > 21:
+    if cell_len(text) > STATUS_CELLS:
         text = text.rpartition(" ")[0] + ")" * text.endswith(")")
     return text, style_of(record.utterance.emotion).terminal
 
 
 def _detail(row: Row, width: int) -> list[Text]:
     first, utterance = row.record.first, row.record.utterance
-    facts = [f"call {first.call}" if first.call else "", first.role]
+    facts = [row.call.name if _is_named(row) else "", first.role]
+    facts += [
+        f"{side[0].stream.first.role or 'one side'} {UNANALYSED}"
+        for side in row.call.sides.values()
+        if side[0].stream.is_left_out
+    ]
     if isinstance(first, StreamStart):
         facts += [f"{first.codec} {first.sample_rate / 1000:g} kHz", f"model {first.model}"]
     about = Text("  ").append(row.gap and f"{row.gap}  ", "yellow")
-    if utterance and utterance.baseline_ready is not None:
-        forming = f"baseline forming {_bar((utterance.baseline_progress or 0) - 0.1, 5)}  "
-        about.append(
-            *(("baseline ready  ", "green") if utterance.baseline_ready else (forming, "yellow"))
-        )
+    if utterance and utterance.baseline_ready is False:
+        progress = _bar((utterance.baseline_progress or 0) - 0.1, 5)
+        about.append(f"learning their calm voice {progress}  ", "yellow")
     about.append(printable(" · ".join(filter(None, facts))), "dim")
     lines = [
-        _rule(stream_label(first), width),
+        _rule(_title(row), width, _is_named(row)),
         about,
         Text("  ").append(_timeline(row, width - 4, 1.0)),
     ]
@@ -203,6 +202,11 @@ def _detail(row: Row, width: int) -> list[Text]:
     return lines
 
 
+def _title(row: Row) -> str:
+    names = [] if _is_named(row) else [row.record.first.node, row.call.name]
+    return printable(" ".join(filter(None, [*names, describe_tags(row.call.tags)])))
+
+
 def _timeline(row: Row, n_cells: int, cell_s: float) -> Text:
     start_s = max(row.position_s // cell_s + 1 - n_cells, 0) * cell_s
     line, spans = Text(), row.record.spans(row.position_s)
@@ -217,15 +221,17 @@ def _bar(share: float, n_cells: int) -> str:
     return "█" * filled + "░" * (n_cells - filled)
 
 
-def _rule(title: str, width: int) -> Text:
-    title = _fit(title, min(cell_len(title), width - 6))
+def _rule(title: str, width: int, keeps_start: bool = False) -> Text:
+    title = _fit(title, min(cell_len(title), width - 6), keeps_start)
     return Text.assemble(
         ("── ", "dim"), (title, "bold"), (" " + "─" * (width - cell_len(title) - 4), "dim")
     )
 
 
-def _fit(text: str, n_cells: int) -> str:
-    """Pad, or cut from the left: names differ most at their ends."""
-    if cell_len(text) > n_cells:
+def _fit(text: str, n_cells: int, keeps_start: bool = False) -> str:
+    """Pad, or cut. Ids and paths are cut from the left, since they differ most at their ends."""
+    if cell_len(text) > n_cells and keeps_start:
+        text = set_cell_size(text, max(n_cells - 1, 0)) + "…"
+    elif cell_len(text) > n_cells:
         text = "…" + set_cell_size(text[::-1], max(n_cells - 1, 0))[::-1]
     return set_cell_size(text, n_cells)

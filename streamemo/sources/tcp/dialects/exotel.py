@@ -4,7 +4,7 @@ from typing import Any
 
 from streamemo.audio.formats import Format
 from streamemo.sources.options import G711
-from streamemo.sources.tcp.dialects.greeting import Greeting, start_of
+from streamemo.sources.tcp.dialects.greeting import Greeting, parties_of, start_of
 
 
 def greet(message: dict[str, Any]) -> Greeting | None:
@@ -12,5 +12,5 @@ def greet(message: dict[str, Any]) -> Greeting | None:
     if "call_sid" not in start:
         return None
     sample_rate = int((start.get("media_format") or {}).get("sample_rate", 8000))
-    parameters = start.get("custom_parameters") or {}
+    parameters = parties_of(start) | (start.get("custom_parameters") or {})
     return Greeting(Format("s16le", sample_rate), start["call_sid"], parameters, lookalikes=G711)

@@ -32,6 +32,15 @@ def start_of(message: dict[str, Any]) -> dict[str, Any]:
     return start if isinstance(start, dict) else {}
 
 
+def parties_of(start: dict[str, Any]) -> dict[str, Any]:
+    return {name: start[name] for name in ("from", "to") if name in start}
+
+
+def without(message: dict[str, Any], *own_fields: str) -> dict[str, Any]:
+    """The user's parameters, where they come among the sender's own fields."""
+    return {name: value for name, value in message.items() if name not in own_fields}
+
+
 def stated_format(encoding: object, sample_rate: Any) -> Format:
     """From a name such as `PCMA` or `audio/x-l16;rate=16000`."""
     name, _, rate = str(encoding).lower().replace(" ", "").partition(";rate=")

@@ -3,8 +3,13 @@
 from typing import Any
 
 from streamemo.audio.formats import Format
-from streamemo.sources.tcp.dialects.greeting import Greeting
+from streamemo.sources.tcp.dialects.greeting import Greeting, without
 
+_OWN_FIELDS = (  # all but `from`, `to` and `direction`
+    "sampleRate mixType callSid parentCallSid accountSid applicationSid callId sbcCallid traceId "
+    "sipStatus sipReason callStatus originatingSipIp originatingSipTrunkName localSipAddress "
+    "publicIp apiBaseUrl fsSipAddress fsPublicIp metadata"
+)
 _CHANNELS: dict[object, int] = {"mono": 1, "mixed": 1, "stereo": 2}
 _VOICES: dict[object, str] = {"mono": "own", "mixed": "mixed"}
 
@@ -16,7 +21,7 @@ def greet(message: dict[str, Any]) -> Greeting | None:
     return Greeting(
         Format("s16le", int(message["sampleRate"])),
         message.get("callSid"),
-        message | (metadata if isinstance(metadata, dict) else {}),
+        without(message, *_OWN_FIELDS.split()) | (metadata if isinstance(metadata, dict) else {}),
         _CHANNELS.get(mix),
         voices=_VOICES.get(mix),
     )

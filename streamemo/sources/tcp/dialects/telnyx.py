@@ -6,6 +6,7 @@ from streamemo.audio.formats import COMPRESSED_RATES
 from streamemo.sources.tcp.dialects.greeting import (
     Greeting,
     other_byte_order,
+    parties_of,
     start_of,
     stated_format,
 )
@@ -19,7 +20,7 @@ def greet(message: dict[str, Any]) -> Greeting | None:
     return Greeting(
         audio_format,
         start.get("call_control_id"),
-        start.get("custom_parameters") or {},
+        parties_of(start) | (start.get("custom_parameters") or {}),
         1 if audio_format.codec in COMPRESSED_RATES else int(stated.get("channels", 1)),
         other_byte_order(audio_format),
     )

@@ -2,10 +2,13 @@
 
 from typing import Any
 
-from streamemo.sources.tcp.dialects.greeting import Greeting, stated_format
+from streamemo.sources.tcp.dialects.greeting import Greeting, stated_format, without
 
 
 def greet(message: dict[str, Any]) -> Greeting | None:
     if message.get("event") != "websocket:connected":
         return None
-    return Greeting(stated_format(message.get("content-type"), None), message.get("uuid"), message)
+    parameters = without(message, "event", "content-type", "uuid")
+    return Greeting(
+        stated_format(message.get("content-type"), None), message.get("uuid"), parameters
+    )

@@ -1,0 +1,73 @@
+"""The calls that a report is about."""
+
+from collections.abc import Iterable, Iterator
+from datetime import date, timedelta
+
+from streamemo.calls.call_table import FAILURES, CallTable
+from streamemo.calls.summary import Summary, summarise
+from streamemo.events import Event, Notice, began_of
+from streamemo.tags import TagFilter, in_usual_order
+from streamemo.text import count
+
+MOST_MENTIONED = 12
+
+
+class Selection:
+    """With a `day`, only the calls that began on it, in local time."""
+
+    def __init__(self, day: date | None = None, tags: TagFilter | None = None) -> None:
+        self.day, self.tags = day, tags or TagFilter({})
+        self.table = CallTable(self._is_wanted)
+        self._days: set[date] = set()
+
+    def calls(self) -> list[Summary]:
+        """An agent's live side that is joined to no caller's is not a call."""
+        calls = [c for c in self.table.calls() if not c.is_left_out or c.streams[0].recording]
+        return summarise([c for c in calls if self.tags.matches(c.tags)] if self.tags else calls)
+
+    def failures(self) -> list[Notice]:
+        return [notice for notice in self.table.failures.values() if self.tags.matches(notice.tags)]
+
+    def explain_emptiness(self) -> str:
+        """What the logs do hold."""
+        wanted = f" on {self.day}" * bool(self.day) + f" with {self.tags}" * bool(self.tags)
+        if not self._days:
+            return f"No calls{wanted}: the logs hold none at all."
+        text = f"No calls{wanted}. The logs cover {_some(list(_ranges(self._days)))}."
+        if not self.table.streams:
+            return text
+        for key in self.tags.values:
+            values = sorted({s.tags[key] for s in self.table.streams if key in s.tags})
+            text += (
+                f" The values of {key} are {_some(values)}." if values else self.no_such_tag(key)
+            )
+        return text
+
+    def no_such_tag(self, key: str) -> str:
+        keys = in_usual_order({key for stream in self.table.streams for key in stream.tags})
+        return f" No call has the tag {key}; " + (
+            f"they have {_some(keys)}." if keys else "none has any."
+        )
+
+    def _is_wanted(self, event: Event) -> bool:
+        if not (moment := began_of(event)):
+            return True
+        day = moment.astimezone().date()
+        if event.stream is not None or (isinstance(event, Notice) and event.kind in FAILURES):
+            self._days.add(day)
+        return self.day in (None, day)
+
+
+def _ranges(days: set[date]) -> Iterator[str]:
+    """The latest first."""
+    for last in sorted((day for day in days if day + timedelta(1) not in days), reverse=True):
+        first = last
+        while first - timedelta(1) in days:
+            first -= timedelta(1)
+        yield str(last) if first == last else f"{first} to {last}"
+
+
+def _some(texts: Iterable[str]) -> str:
+    texts = list(texts)
+    more = [count(len(texts) - MOST_MENTIONED, "other")] * (len(texts) > MOST_MENTIONED)
+    return ", ".join(texts[:MOST_MENTIONED] + more)

@@ -1,0 +1,102 @@
+"""The `erase` command."""
+
+import gc
+import glob
+import re
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from streamemo.cli.options import TagChoices
+from streamemo.errors import StreamemoError
+from streamemo.tags import TagFilter
+from streamemo.text import count, printable, without_credentials
+
+if TYPE_CHECKING:
+    from streamemo.calls.call_record import CallRecord
+
+MOST_LISTED = 20
+_UNITS = {"h": "hours", "d": "days", "w": "weeks"}
+OUT_OF_REACH = (
+    "It cannot reach a NATS stream, alerts that were posted, reports, backups or the recordings "
+    "themselves. A recording that is still on disk will be analysed again by the next batch."
+)
+
+
+def erase(
+    logs: Annotated[
+        list[str],
+        typer.Argument(metavar="LOG...", help="Event logs, with those that were rotated."),
+    ],
+    call: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ID", help="The call with this id, as a report gives it."),
+    ] = None,
+    tag: TagChoices = None,
+    older_than: Annotated[
+        str | None,
+        typer.Option(metavar="AGE", help="All that is older than this, as in 36h, 30d or 8w."),
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Say what would go, and change nothing.")
+    ] = False,
+) -> None:
+    """Remove calls from logs for good. Monitors may go on writing to them meanwhile.
+
+    Example: streamemo erase calls.jsonl* --tag customer=C-1042
+    """
+    from streamemo.erasing.choice import Choice, Survey
+    from streamemo.erasing.rewriting import erase_lines
+    from streamemo.readers.log_order import oldest_first
+
+    if [bool(call), bool(tag), bool(older_than)].count(True) != 1:
+        raise StreamemoError("say what to erase with one of --call, --tag and --older-than")
+    for name in logs:
+        if not Path(name).is_file():
+            raise StreamemoError(
+                f"cannot erase from {without_credentials(name)}: it is not a file on disk"
+            )
+    before = _cut_off(older_than) if older_than else None
+    survey = Survey(Choice(call or (), TagFilter.parse(tag or ()), before))
+    gc.disable()  # nearly all that it makes is kept, so collecting would only cost time
+    done = erase_lines([log.name for log in oldest_first(logs)], survey, dry_run=dry_run)
+
+    calls = [c for c in survey.calls if not all(stream.is_replaced for stream in c.streams)]
+    lines = [
+        f"{'Would erase' if dry_run else 'Erased'} {count(len(calls), 'call')}.",
+        *_list(calls),
+    ]
+    lines += [f"{log.name}: {log.n_erased:,} of {count(len(log.subjects), 'line')}" for log in done]
+    if not any(log.n_erased for log in done):
+        lines = ["Nothing matched, so nothing was erased."]
+    if n_open := sum(any(s.is_live and not s.is_replaced for s in c.streams) for c in calls):
+        lines.append(
+            f"{count(n_open, 'call')} had not ended. If one is going on, erase it again later."
+        )
+    if others := _rotated_beside(logs):
+        lines.append(f"These were not named, and may hold more: {', '.join(others)}")
+    print(*map(printable, lines), OUT_OF_REACH, sep="\n")
+
+
+def _cut_off(age: str) -> datetime:
+    match = re.fullmatch(r"(\d{1,4}) ?(h|hours?|d|days?|w|weeks?)", age.strip().lower())
+    if not match:
+        raise StreamemoError(f"--older-than takes an age such as 36h, 30d or 8w, not {age!r}")
+    return datetime.now(UTC) - timedelta(**{_UNITS[match[2][0]]: int(match[1])})
+
+
+def _list(calls: Sequence[CallRecord]) -> list[str]:
+    lines = [
+        f"  {f'{call.began.astimezone():%Y-%m-%d %H:%M}  ' if call.began else ''}{call.name}"
+        for call in calls[:MOST_LISTED]
+    ]
+    return lines + [f"  and {len(calls) - MOST_LISTED:,} more"] * (len(calls) > MOST_LISTED)
+
+
+def _rotated_beside(logs: Sequence[str]) -> list[str]:
+    named = {Path(name).resolve() for name in logs}
+    found = {other for name in logs for other in glob.glob(glob.escape(name) + "[.-][0-9g]*")}
+    return sorted(other for other in found if Path(other).resolve() not in named)

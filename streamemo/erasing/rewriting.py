@@ -1,0 +1,132 @@
+"""Replace logs with copies that lack some lines, while monitors go on writing to them.
+
+A log is locked from the reading of its last lines until its copy has its name. A monitor waits
+for that lock, and then opens the copy. If this is killed, each log is as it was, or is done.
+"""
+
+import contextlib
+import gzip
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO
+
+import psutil
+
+from streamemo.erasing.choice import Subject, Survey
+from streamemo.errors import SinkError
+from streamemo.events import NewerEvent
+from streamemo.files import locked, was_replaced
+from streamemo.readers.log import GZIP, GZIP_ERRORS
+
+
+@dataclass
+class Log:
+    name: str
+    path: Path  # with no link in it
+    file: IO[bytes]
+    lines: IO[bytes] | gzip.GzipFile
+    subjects: list[Subject] = field(default_factory=list)  # for each line
+    n_erased: int = 0
+
+    @property
+    def draft(self) -> Path:
+        return self.path.with_name(f".{self.path.name}.erasing")
+
+
+def erase_lines(names: Sequence[str], survey: Survey, *, dry_run: bool) -> list[Log]:
+    """`names` are oldest first."""
+    with contextlib.ExitStack() as stack:
+        logs = [_open(name, "rb" if dry_run else "r+b", stack) for name in names]
+        for log in logs:
+            _read(log, survey, to_the_end=dry_run)
+        for log in [] if dry_run else logs:
+            stack.enter_context(locked(log.file))
+            if was_replaced(log.path, log.file.fileno()):
+                raise SinkError(f"{log.name} was rotated meanwhile; nothing is erased: try again")
+            stack.callback(log.draft.unlink, missing_ok=True)  # or one that a killed run has left
+            _read(log, survey, to_the_end=True)
+        for log in logs:
+            log.subjects = list(map(survey.erases, log.subjects))
+            log.n_erased = log.subjects.count(True)
+        changed = [log for log in logs if log.n_erased and not dry_run]
+        _check_writers(changed)
+        for log in changed:
+            _write_draft(log)
+        # The newest go first, so that a call's start, with its tags, is there for a second try.
+        for log in reversed(changed):
+            if was_replaced(log.path, log.file.fileno()):
+                raise SinkError(f"{log.name} was rotated meanwhile: try again")
+            log.draft.replace(log.path)
+    return logs
+
+
+def _open(name: str, mode: str, stack: contextlib.ExitStack) -> Log:
+    path = Path(name).resolve()
+    try:
+        file: IO[bytes] = stack.enter_context(path.open(mode))
+    except OSError as error:
+        raise SinkError(f"cannot erase from {name}: {error.strerror}") from error
+    is_gzip = file.read(len(GZIP)) == GZIP
+    file.seek(0)
+    return Log(name, path, file, gzip.GzipFile(fileobj=file, mode="rb") if is_gzip else file)
+
+
+def _read(log: Log, survey: Survey, to_the_end: bool) -> None:
+    """Until the log is locked, its last line may be only half written."""
+    try:
+        for line in log.lines:
+            if not (to_the_end or line.endswith(b"\n")):
+                log.lines.seek(-len(line), os.SEEK_CUR)
+                break
+            log.subjects.append(survey.add(line.removeprefix(b"\xef\xbb\xbf")))
+    except (NewerEvent, *GZIP_ERRORS) as error:
+        raise SinkError(f"cannot read {log.name}, so nothing is erased: {error}") from None
+    texts = [subject for subject in log.subjects if isinstance(subject, bytes)]
+    if to_the_end and len(texts) == len(log.subjects) and b"".join(texts).strip():
+        raise SinkError(f"{log.name} is not an event log, so nothing is erased")
+
+
+def _write_draft(log: Log) -> None:
+    log.draft.unlink(missing_ok=True)
+    log.draft.touch(0o600, exist_ok=False)
+    with log.draft.open("wb") as draft:
+        log.lines.seek(0)
+        kept = (line for line, goes in zip(log.lines, log.subjects, strict=False) if not goes)
+        if log.lines is log.file:
+            draft.writelines(kept)
+        else:
+            with gzip.GzipFile("", "wb", 6, draft) as packed:
+                packed.writelines(kept)
+        draft.flush()
+        os.fsync(draft.fileno())
+    old, new = log.path.stat(), log.draft.stat()
+    if (old.st_uid, old.st_gid) != (new.st_uid, new.st_gid):
+        shutil.chown(log.draft, old.st_uid, old.st_gid)  # or its monitor could not write to it
+    shutil.copystat(log.path, log.draft)
+
+
+def _check_writers(logs: Sequence[Log]) -> None:
+    """A program such as `tee` would go on writing to the old file, and all that would be lost."""
+    writers = list(_writers({str(log.path) for log in logs})) if logs else []
+    for path, command in writers:
+        if not any(_is_streamemo(other) for other_path, other in writers if other_path == path):
+            raise SinkError(
+                f"{Path(command[0]).name} is writing to {path}, and would lose events, so nothing "
+                "is erased: stop it, or let the monitor write the log with --log"
+            )
+
+
+def _writers(paths: set[str]) -> Iterator[tuple[str, list[str]]]:
+    """Of the other processes that can be seen: a path that one is writing, and its command."""
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            for file in process.open_files() if process.pid != os.getpid() else ():
+                if file.path in paths and getattr(file, "mode", "r") != "r":
+                    yield file.path, process.cmdline() or [process.name()]
+
+
+def _is_streamemo(command: list[str]) -> bool:
+    return any(Path(word).name == "streamemo" for word in command[:4])

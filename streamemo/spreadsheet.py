@@ -1,0 +1,78 @@
+"""Read a CSV file as spreadsheets save it and as people type it."""
+
+import csv
+import io
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from charset_normalizer import from_path
+
+LARGEST_BYTES = 200_000_000
+_BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-")
+# Excel writes these. Sampling one character leaves the choice to which of them decodes the file;
+# judged by their letters, a few accented names are taken for the wrong alphabet.
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+
+Rows = dict[int, list[str]]  # by the number of the line
+
+
+def read_text(path: Path) -> str:
+    """Its lines end in a newline alone. Raises ValueError with a message for the user."""
+    try:
+        if path.stat().st_size > LARGEST_BYTES:
+            raise ValueError(f"{path} is over {LARGEST_BYTES // 10**6} MB, which is the limit")
+        decoded = from_path(path, steps=1, chunk_size=1, cp_isolation=_ENCODINGS).best()
+    except OSError as error:
+        raise ValueError(f"cannot read {path}: {error.strerror}") from error
+    if decoded is None:
+        raise ValueError(f"{path} is not text that can be read: save it as CSV UTF-8")
+    return io.StringIO(str(decoded), None).read()
+
+
+def find_table(
+    text: str, is_header: Callable[[list[str]], object]
+) -> tuple[list[str], int, Rows] | None:
+    """The first line that is a header, its number, and each later line's cells.
+
+    Raises ValueError, which names the line. `is_header` may raise csv.Error for that.
+    """
+    for delimiter in ",;\t|":
+        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+        try:
+            header = next((cells for cells in reader if is_header(cells)), None)
+            if header is None:
+                continue
+            number, rows = reader.line_num, {}
+            for cells in reader:
+                is_comment = cells and cells[0].startswith("#") and not "".join(cells[1:]).strip()
+                if not "".join(cells).strip() or is_comment or _repeats(cells, header):
+                    continue
+                if "".join(cells[len(header) :]).strip():
+                    raise csv.Error(
+                        f"more cells than headings; quote a cell that has {delimiter!r}"
+                    )
+                padding = [""] * (len(header) - len(cells))
+                rows[reader.line_num] = [cell.strip() for cell in cells] + padding
+            return header, number, rows
+        except csv.Error as error:
+            raise ValueError(f"line {reader.line_num}: {error}") from None
+    return None
+
+
+def _repeats(cells: list[str], header: list[str]) -> bool:
+    """As it does where two files were joined."""
+    return all(heading(a) == heading(b) for a, b in zip(cells, header, strict=False))
+
+
+def heading(cell: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+", cell.lower()))
+
+
+def unless_blank(cell: str) -> str:
+    return "" if cell.lower() in _BLANKS else cell
+
+
+def identifier(cell: str) -> str:
+    """Spreadsheets may save the id 7 as 7.0."""
+    return re.sub(r"^(\d+)[.,]0+$", r"\1", " ".join(cell.split()))

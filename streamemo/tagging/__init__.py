@@ -1,0 +1,1 @@
+"""Find out whose call a stream is, and when it was recorded."""

@@ -1,0 +1,1 @@
+"""A report on calls: a page for a browser, or CSV for a spreadsheet."""

@@ -1,0 +1,102 @@
+"""A report as CSV: a row for each call, or for each group of calls."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from streamemo.calls.summary import Summary
+from streamemo.calls.totals import break_down
+from streamemo.events import ANGER
+from streamemo.tagging.recording_url import RecordingUrl
+from streamemo.tags import in_usual_order
+from streamemo.text import printable
+from streamemo.views.report.links import recorder_link, recording_path
+
+MOST_TAG_COLUMNS = 200
+# Where a cell would begin with a formula. In much of Europe, Excel also begins one at a semicolon.
+_FORMULA = re.compile(r'(?:^|(?<=;))(?=[ "]*[=+@-])')
+_CALL_COLUMNS = (
+    *("call", "began", "duration", "alerts", "first_alert", "anger_time", "unanalysed_time"),
+    *("analysed", "opening", "closing", "outcome", "watched", "watched_time", "problems"),
+    *("node", "file", "recording_url"),
+)
+_GROUP_COLUMNS = (
+    *("calls", "calls_analysed", "calls_incomplete", "calls_alerted", "alert_rate"),
+    *("calls_calmed", "alerts", "duration", "watched_time", "unanalysed_time"),
+)
+
+
+def tag_columns(calls: Iterable[Summary]) -> tuple[list[str], int]:
+    """The commonest keys, and how many others there are."""
+    uses = Counter(key for call in calls for key in call.tags)
+    keys = in_usual_order(key for key, _ in uses.most_common(MOST_TAG_COLUMNS))
+    return keys, len(uses) - len(keys)
+
+
+def calls_csv(calls: Sequence[Summary], keys: Sequence[str], urls: RecordingUrl | None) -> bytes:
+    """In the order in which they began, however they came to be logged."""
+    ordered = sorted(calls, key=lambda c: (c.began.timestamp() if c.began else 0, c.call.name))
+    rows = (
+        [*_call_cells(call, urls), *[_text(call.tags.get(key, "")) for key in keys]]
+        for call in ordered
+    )
+    return _csv([*_CALL_COLUMNS, *_headings(keys, _CALL_COLUMNS)], rows)
+
+
+def groups_csv(calls: Sequence[Summary], keys: Sequence[str]) -> bytes:
+    rows = (
+        [
+            *map(_text, values),
+            *(t.n_calls, t.n_analysed, t.n_incomplete, t.n_alerted),
+            None if t.alert_rate is None else round(t.alert_rate, 4),
+            *(t.n_calmed, t.n_alerts),
+            *(round(seconds, 2) for seconds in (t.duration_s, t.watched_s, t.unanalysed_s)),
+        ]
+        for values, t in break_down(calls, keys).items()
+    )
+    return _csv([*_headings(keys, _GROUP_COLUMNS), *_GROUP_COLUMNS], rows)
+
+
+def _call_cells(summary: Summary, urls: RecordingUrl | None) -> list[object]:
+    call, path = summary.call, recording_path(summary.call)
+    anger_s = summary.watched_s if summary.watched == (ANGER,) else call.time_of((ANGER,))
+    return [
+        _text(call.name),
+        summary.began and summary.began.isoformat(timespec="seconds"),
+        f"{summary.duration_s:.2f}",
+        summary.n_alerts,
+        f"{summary.alert_times_s[0]:.2f}" if summary.n_alerts else None,
+        f"{anger_s:.2f}",
+        f"{summary.unanalysed_s:.2f}",
+        summary.analysed,
+        _text(summary.opening),
+        _text(summary.closing),
+        summary.outcome,
+        _text("+".join(summary.watched)),
+        f"{summary.watched_s:.2f}",
+        "; ".join(summary.problems),
+        _text(call.streams[0].first.node or ""),
+        _text(path or ""),
+        _text(recorder_link(summary, urls) or ""),
+    ]
+
+
+def _headings(keys: Sequence[str], taken: Sequence[str]) -> list[str]:
+    return [_text(f"tag:{key}" if key in taken else key) for key in keys]
+
+
+def _text(text: str) -> str:
+    """A spreadsheet would take some text for a formula, and run it."""
+    return _FORMULA.sub("'", printable(text)) if text else text
+
+
+def _csv(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
+    """Excel needs the byte order mark to read anything but ASCII."""
+    buffer = io.StringIO()
+    writer = csv.writer(buffer)
+    writer.writerow(headings)
+    writer.writerows(rows)
+    text = buffer.getvalue()
+    return text.encode("ascii" if text.isascii() else "utf-8-sig")
