@@ -86,8 +86,8 @@ class Progress:
             print(message_line(first) + more, file=sys.stderr)
         if undated := self._tagger.undated:
             print_message(
-                f"{count(len(undated), 'recording')} dated by the file's last change, which copying "
-                "may have altered; --name-pattern or --call-list can give the real time"
+                f"{count(len(undated), 'recording')} dated by the file's last change, which "
+                "copying may alter; --name-pattern or --call-list can give the real time"
             )
         self._tell_failures()
         has_file = self._log not in (None, "-")
