@@ -1,5 +1,6 @@
 """What the monitor reports, and its JSON form. `docs/events.md` describes each field."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from enum import StrEnum, auto
 from typing import Annotated, Self
@@ -218,6 +219,15 @@ _encoder = msgspec.json.Encoder()
 _decoder: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
 
 
+class _SkimmedUtterance(Utterance, frozen=True, kw_only=True, tag="utterance"):
+    probabilities: msgspec.Raw  # type: ignore[assignment]
+
+
+_skimmer: msgspec.json.Decoder[Event] = msgspec.json.Decoder(
+    StreamStart | _SkimmedUtterance | Alert | AlertEnd | StreamEnd | Notice
+)
+
+
 class NewerEvent(ValueError):
     """Its fields may have meanings that this release does not know."""
 
@@ -229,17 +239,22 @@ class _Versioned(msgspec.Struct):
 def parse_event(line: bytes | str) -> Event:
     """Read one line of a log. Raises ValueError if it is not an event that this release reads."""
     try:
-        event = _decoder.decode(line)
+        return parse_events([line])[0]
     except msgspec.ValidationError:
         _check_version(msgspec.json.decode(line, type=_Versioned).v)
         raise
-    if event.v > VERSION:
-        _check_version(event.v)
-    if event.time and event.time.year not in YEARS:
-        raise ValueError(f"its time is in the year {event.time.year}")
-    if type(event) is not Utterance and (moment := began_of(event)) and moment.year not in YEARS:
-        raise ValueError(f"it began in the year {moment.year}")
-    return event
+
+
+def parse_events(lines: Iterable[bytes | str], skim: bool = False) -> list[Event]:
+    """Raises ValueError if any is not an event. To `skim` is to leave `probabilities` unread."""
+    events = list(map((_skimmer if skim else _decoder).decode, lines))
+    _check_version(max([event.v for event in events], default=VERSION))
+    times = [event.time for event in events]
+    times += [began_of(event) for event in events if not isinstance(event, Utterance)]
+    for year in {time.year for time in times if time}:
+        if year not in YEARS:
+            raise ValueError(f"its time is in the year {year}")
+    return events
 
 
 def began_of(event: Event) -> datetime | None:

@@ -1,13 +1,12 @@
 """Put together the streams of each call, on one timeline."""
 
-from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
 from streamemo.calls.stream_record import StreamRecord
 from streamemo.calls.unanalysed_time import NOTABLE_S, UNANALYSED, Span
-from streamemo.events import LONGEST_HOLD_S, EndReason, Event, StreamStart, began_of
+from streamemo.events import LONGEST_HOLD_S, EndReason, StreamStart, began_of
 from streamemo.tags import Tags
 
 LEGS_APART_S = 60.0  # how long after one side of a call has ended another may still begin
@@ -100,7 +99,7 @@ class CallRecord:
         if stream.recording:  # the same name again is the same recording, read in another run
             return all(part.stream.first.stream != stream.first.stream for part in side)
         before = side[-1].stream if side else None
-        if before and not (_was_cut(before) and _wait_s(before.utterance, stream) > -1):
+        if before and not (_was_cut(before) and _wait_s(before.spoke_at, stream) > -1):
             return False
         return any(_may_follow(stream, other) for other in self.streams[-MOST_CANDIDATES:])
 
@@ -113,7 +112,7 @@ class CallRecord:
                 _logged_offset_s(stream) - _logged_offset_s(earlier.stream), 0
             )
         elif self.streams:
-            by_clock_s = 0.0 if stream.recording else _wait_s(self.streams[0].first, stream)
+            by_clock_s = 0.0 if stream.recording else _wait_s(self.streams[0].first.time, stream)
             offset_s = max(by_clock_s, side[-1].end_s if side else 0)
         if side and not stream.recording:
             end = side[-1].stream.end
@@ -125,20 +124,29 @@ class CallRecord:
 
 def group_calls(streams: Iterable[StreamRecord]) -> list[CallRecord]:
     calls: list[CallRecord] = []
-    by_id: defaultdict[tuple[str, str | None], list[CallRecord]] = defaultdict(list)
+    by_id: dict[object, list[CallRecord]] = {}
     placed: dict[StreamRecord | None, tuple[CallRecord, CallPart]] = {}
-    for stream in sorted(streams, key=_order):
-        call_id = stream.first.call
-        namesakes = by_id[call_id, stream.recording] if call_id else []
-        candidates = (
-            call for call in namesakes[: -MOST_CANDIDATES - 1 : -1] if call.includes(stream)
-        )
-        call, earlier = placed.get(stream.earlier) or (next(candidates, None), None)
+    ordered = sorted(streams, key=_order)
+    continued = {stream.earlier for stream in ordered}
+    for stream in ordered:
+        call_id, recording = stream.first.call, stream.recording
+        key = (call_id, recording) if recording else call_id
+        namesakes = by_id.setdefault(key, []) if call_id else []
+        call, earlier = placed.get(stream.earlier) or (_find_call(stream, namesakes), None)
         if call is None:
             namesakes.append(call := CallRecord())
             calls.append(call)
-        placed[stream] = call, call.add(stream, earlier)
+        part = call.add(stream, earlier)
+        if stream in continued:
+            placed[stream] = call, part
     return calls
+
+
+def _find_call(stream: StreamRecord, namesakes: list[CallRecord]) -> CallRecord | None:
+    for call in namesakes[: -MOST_CANDIDATES - 1 : -1]:
+        if call.includes(stream):
+            return call
+    return None
 
 
 def _order(stream: StreamRecord) -> float:
@@ -153,7 +161,8 @@ def _was_cut(stream: StreamRecord) -> bool:
 
 def _may_follow(stream: StreamRecord, other: StreamRecord) -> bool:
     longest_s = LONGEST_HOLD_S if _was_cut(other) else LEGS_APART_S
-    return _wait_s(other.end or other.utterance or other.first, stream) < longest_s
+    last_time = other.end.time if other.end else other.spoke_at or other.first.time
+    return _wait_s(last_time, stream) < longest_s
 
 
 def _logged_offset_s(stream: StreamRecord) -> float:
@@ -161,8 +170,6 @@ def _logged_offset_s(stream: StreamRecord) -> float:
     return (stream.first.offset or 0.0) if isinstance(stream.first, StreamStart) else 0.0
 
 
-def _wait_s(since: Event | None, stream: StreamRecord) -> float:
-    """From an event to the stream's start."""
-    if since and since.time and stream.first.time:
-        return (stream.first.time - since.time).total_seconds()
-    return 0.0
+def _wait_s(since: datetime | None, stream: StreamRecord) -> float:
+    """Until the stream's start."""
+    return (stream.first.time - since).total_seconds() if since and stream.first.time else 0.0

@@ -54,10 +54,11 @@ class CallTable:
         run = event.id.rpartition("-")[0] if event.node and event.id else ""
         key = event.node, run, event.stream
         record = self.live.get(key)
-        if record is not None and type(event) is Utterance:  # most events
-            record.add(event)
+        if record is not None and isinstance(event, Utterance):  # most events
+            record.add_utterance(event)
             return record
-        self._track_node(run, event)
+        if event.node:
+            self._track_node(run, event)
         # A bare `Monitor` names no stream, but a notice with none is about the whole process.
         if event.stream is None and isinstance(event, Notice):
             self._note(event)

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator
 from datetime import date, timedelta
 
 from streamemo.calls.call_table import FAILURES, CallTable
-from streamemo.calls.summary import Summary, summarise
-from streamemo.events import Event, Notice, began_of
+from streamemo.calls.summary import Analysed, Summary, summarise
+from streamemo.calls.unanalysed_time import DAMAGE
+from streamemo.events import Event, Notice, StreamStart, began_of
 from streamemo.tags import TagFilter, in_usual_order
 from streamemo.text import count
 
@@ -25,8 +26,16 @@ class Selection:
         calls = [c for c in self.table.calls() if not c.is_left_out or c.streams[0].recording]
         return summarise([c for c in calls if self.tags.matches(c.tags)] if self.tags else calls)
 
-    def failures(self) -> list[Notice]:
-        return [notice for notice in self.table.failures.values() if self.tags.matches(notice.tags)]
+    def failures(self, calls: Iterable[Summary]) -> list[str]:
+        """The recordings that gave nothing, and those of these calls that were not whole."""
+        notices = self.table.failures.values()
+        failures = dict.fromkeys(n.message for n in notices if self.tags.matches(n.tags))
+        for summary in calls:
+            for stream in summary.call.streams if summary.analysed is not Analysed.FULLY else ():
+                first, warning = stream.first, stream.coverage.warning
+                if warning in DAMAGE and stream.recording and isinstance(first, StreamStart):
+                    failures[f"{first.source}: {warning}"] = None
+        return sorted(failures)
 
     def explain_emptiness(self) -> str:
         """What the logs do hold."""

@@ -1,11 +1,12 @@
 """All that a stream's events have said about it."""
 
 import re
-import sys
 from array import array
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import lru_cache
+from sys import intern
 from typing import Any
 
 from msgspec.structs import replace
@@ -30,6 +31,9 @@ from streamemo.text import is_url
 MOST_UTTERANCES = 120  # of a stream that is watched live
 ALERT_SHOWN_S = 30.0  # after the last utterance of an episode
 _NOTHING: dict[str, Any] = {}
+_UNKEPT = {"tags": _NOTHING, "recording_url": None, "id": None}
+_UNKEPT_OF_START = _UNKEPT | {"priors": _NOTHING, "note": None, "codec": "", "model": ""}
+_UNKEPT_OF_END = _UNKEPT | {"emotion_time": _NOTHING, "stream": None, "call": None, "role": None}
 
 
 @dataclass(slots=True, eq=False)
@@ -43,7 +47,8 @@ class StreamRecord:
     end: StreamEnd | None = None
     is_lost: bool = False  # its monitor seems to have died
     is_replaced: bool = False  # by a later analysis of the same recording
-    utterance: Utterance | None = None  # the last one
+    utterance: Utterance | None = None  # the last one, while it is open or is watched live
+    _spoke_at: datetime | None = None
     position_s: float = 0.0  # how far its events reach
     tags: Tags = field(default_factory=lambda: _NOTHING)
     recording_url: str | None = None
@@ -56,17 +61,20 @@ class StreamRecord:
     emotions: list[str] = field(default_factory=list)
 
     def add(self, event: Event) -> None:
-        self.latest = event
-        if type(event) is not Utterance:
+        if isinstance(event, Utterance):
+            self.add_utterance(event)
+        else:
             self._add_other(event)
-            return
+
+    def add_utterance(self, event: Utterance) -> None:
         if self.coverage.warning:
             self.coverage.add(event, self.first)
-        self.utterance, self.position_s = event, event.end
-        self.alerted_at_s = event.end if event.alerting else None
+        self.latest = self.utterance = event
+        self.position_s = end_s = event.end
+        self.alerted_at_s = end_s if event.alerting else None
         self.times.append(event.start)
-        self.times.append(event.end)
-        self.emotions.append(sys.intern(event.emotion))
+        self.times.append(end_s)
+        self.emotions.append(intern(event.emotion))
         if self.recent:
             self.recent.add(event)
             if len(self.emotions) > MOST_UTTERANCES:
@@ -108,6 +116,11 @@ class StreamRecord:
         return None if is_url(first.source) else first.source
 
     @property
+    def spoke_at(self) -> datetime | None:
+        """When its last utterance was logged."""
+        return self.utterance.time if self.utterance else self._spoke_at
+
+    @property
     def side(self) -> str:
         """Its role or, if it has none, its name without the number that made that unique."""
         return self.first.role or re.sub(r"#\d+$", "", self.first.stream or "")
@@ -132,10 +145,11 @@ class StreamRecord:
         return max((now - self.latest.time).total_seconds(), 0) if self.latest.time else 0.0
 
     def _add_other(self, event: Event) -> None:
+        self.latest = event
         self.coverage.add(event, self.first)
         if isinstance(event, TaggedEvent):
             if event.tags and event.tags != self.tags:
-                shared = {sys.intern(key): sys.intern(value) for key, value in event.tags.items()}
+                shared = {intern(key): intern(value) for key, value in event.tags.items()}
                 self.tags = {**self.tags, **shared}
             self.recording_url = event.recording_url or self.recording_url
         if isinstance(event, StreamEnd):
@@ -152,13 +166,19 @@ class StreamRecord:
 
     def _compact(self, end: StreamEnd) -> None:
         """Let go of what only a live view shows. It would be most of a report's memory."""
-        names = dict.fromkeys(("stream", "call", "role", "node", "id"))
-        self.end = self.latest = replace(
-            end, emotion_time=_NOTHING, tags=_NOTHING, recording_url=None, **names
-        )
-        if self.utterance:
-            self.utterance = replace(self.utterance, probabilities=_NOTHING, **names)
-        if isinstance(self.first, StreamStart):
+        self.end = self.latest = replace(end, **_UNKEPT_OF_END)
+        self._spoke_at, self.utterance = self.spoke_at, None
+        if isinstance(first := self.first, StreamStart):
             self.first = replace(
-                self.first, priors=_NOTHING, tags=_NOTHING, note=None, codec="", model=""
+                first,
+                role=first.role and intern(first.role),
+                source=intern(first.source),
+                alert_emotions=_shared(first.alert_emotions),
+                **_UNKEPT_OF_START,
             )
+
+
+@lru_cache
+def _shared[T](value: T) -> T:
+    """The first object that was equal to it."""
+    return value

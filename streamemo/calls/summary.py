@@ -23,6 +23,7 @@ class Outcome(StrEnum):
     CALMED = "calmed down"  # the episode ended
     CALMING = "calming"  # its last utterances were calm, but too few to end the episode
     NOT_CALMED = "did not calm down"
+    STILL_OPEN = "alert still open"  # its last utterances were neither, or may be the agent's
     UNKNOWN = UNKNOWN  # its end was not analysed or, if it has no alert, some other part
 
 
@@ -106,7 +107,7 @@ def _summary(call: CallRecord, usual_rule: str) -> Summary:
         opening = UNKNOWN if _lacks_start(streams[0]) else opening
         closing = UNKNOWN if _ending(call) or streams[-1].coverage.warning else closing
     if n_alerts:
-        outcome = _outcome(streams, emotions, closing)
+        outcome = _outcome(streams, emotions, closing, watched)
     else:
         outcome = Outcome.NO_ALERT if analysed is Analysed.FULLY else Outcome.UNKNOWN
     return Summary(
@@ -173,15 +174,16 @@ def _mood(emotions: list[str], watched: tuple[str, ...]) -> str:
     return max(certain, key=lambda emotion: (certain.count(emotion), emotion in watched))
 
 
-def _outcome(streams: list[StreamRecord], emotions: list[str], closing: str) -> Outcome:
+def _outcome(
+    streams: list[StreamRecord], emotions: list[str], closing: str, watched: tuple[str, ...]
+) -> Outcome:
     if closing in (UNKNOWN, NO_SPEECH):
         return Outcome.UNKNOWN
     last = next(stream for stream in reversed(streams) if stream.emotions)
-    watched = {alert.emotion for stream in streams for alert in stream.alerts}
     if closing in watched:
         return Outcome.NOT_CALMED
     if last.alerted_at_s is None:
         return Outcome.CALMED
     # In a mixed channel, the last words are as likely to be the agent's.
     is_calm = set(emotions[-2:]) <= set(_CALM) and last.first.role != "mixed"
-    return Outcome.CALMING if is_calm else Outcome.NOT_CALMED
+    return Outcome.CALMING if is_calm else Outcome.STILL_OPEN

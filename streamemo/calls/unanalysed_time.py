@@ -23,6 +23,7 @@ _DOUBTS = {
     NoticeKind.NO_AUDIO: "silent throughout",
 }
 _FAULTS = {NoticeKind.TRUNCATED: "cut off or damaged", NoticeKind.STREAM_ERROR: "analysis failed"}
+DAMAGE = tuple(_FAULTS.values())
 WARNINGS = _STOPS | _DOUBTS | _FAULTS
 
 
@@ -43,7 +44,7 @@ class Coverage:
             at_s = _position_s(event, first)
             if event.kind == NoticeKind.RESUMED:
                 self._resume(at_s)
-            elif event.kind in WARNINGS and self.warning not in _FAULTS.values():
+            elif event.kind in WARNINGS and self.warning not in DAMAGE:
                 self.warning = WARNINGS[event.kind]
                 self._doubted_s = 0.0 if event.kind in _DOUBTS else at_s
                 if event.kind in _STOPS and self.stopped_at_s is None:
@@ -65,7 +66,7 @@ class Coverage:
 
     def _resume(self, at_s: float) -> None:
         self._spans, self.stopped_at_s = tuple(self.spans(at_s)), None
-        if self.warning not in _FAULTS.values():
+        if self.warning not in DAMAGE:
             self.warning = ""
 
 

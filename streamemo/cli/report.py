@@ -62,7 +62,7 @@ def report(
     urls = RecordingUrl(recording_url) if recording_url else None
     gc.disable()  # nearly all that it makes is kept, so collecting would only cost time
     n_skipped = fold_logs(logs, selection.table, print_message)
-    calls, failures = selection.calls(), selection.failures()
+    calls = selection.calls()
     for key in keys if calls else ():
         if key not in (HOUR, DAY) and not any(key in s.tags for s in selection.table.streams):
             raise StreamemoError(f"cannot break down by {key}.{selection.no_such_tag(key)}")
@@ -78,10 +78,12 @@ def report(
         if n_left_out:
             print_message(f"there is no column for the {count(n_left_out, 'rarest tag')}")
     print_message(f"wrote {output}, with {count(len(calls), 'call')}")
-    if failures:
-        print_message(f"{count(len(failures), 'recording')} could not be analysed:")
+    if failures := selection.failures(calls):
+        print_message(f"{count(len(failures), 'recording')} could not be analysed in full:")
         for failure in failures[:MOST_FAILURES_TOLD]:
-            print_message(f"  {failure.message}")
+            print_message(f"  {failure}")
+        if len(failures) > MOST_FAILURES_TOLD:
+            print_message("  and more, which a report as HTML lists")
     if not calls:
         raise StreamemoError(selection.explain_emptiness())
 

@@ -1,12 +1,11 @@
 """Parse the lines of a log or a NATS stream as events, and tell of those that are not."""
 
-import itertools
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from streamemo.calls.call_table import CallTable
 from streamemo.errors import SinkError
-from streamemo.events import Event, NewerEvent, parse_event
+from streamemo.events import Event, NewerEvent, parse_event, parse_events
 from streamemo.readers import log
 from streamemo.readers.log_order import oldest_first
 from streamemo.text import is_url, without_credentials
@@ -15,64 +14,83 @@ MOST_WARNINGS = 5
 
 
 def read_events(
-    where: str,
-    *,
-    follow: bool,
-    warn: Callable[[str], None],
-    skipped: Callable[[], object] = lambda: None,
-    copy_of: Path | None = None,
+    where: str, *, follow: bool, warn: Callable[[str], None]
 ) -> Iterator[list[tuple[bytes, Event]]]:
-    """Batches of lines with their events. An empty batch says that there is no more for now.
-
-    `skipped` is called for every line that is not an event, and `warn` for the first few.
-    Lines that the log shares with one that it is a `copy_of` are left out.
-    """
-    name = without_credentials(where)
-    if is_url(where):
-        from streamemo.readers import nats
-
-        batches = nats.read_lines(where, follow, warn)
-    else:
-        batches = log.read_lines(Path(where), follow)
-        batches = log.without_shared_start(batches, copy_of) if copy_of else batches
-    n_lines = n_events = 0
-    problems: list[str] = []  # held back until an event shows that this is a log at all
-    for lines in batches:
-        batch = []
-        for number, line in enumerate(lines, n_lines + 1):
-            try:
-                batch.append((line, parse_event(line)))
-            except NewerEvent as error:
-                if batch:
-                    yield batch
-                raise SinkError(f"cannot read line {number} of {name}: {error}") from None
-            except (ValueError, RecursionError) as error:
-                if not line.strip():
-                    continue
-                skipped()
-                if len(problems) < MOST_WARNINGS:
-                    problems.append(
-                        f"line {number} of {name} is not an event and was skipped: {error}"
-                    )
-        n_lines, n_events = n_lines + len(lines), n_events + len(batch)
-        if n_events:
-            for index, problem in enumerate(problems):
-                if problem:
-                    warn(problem + " (any more go unmentioned)" * (index == MOST_WARNINGS - 1))
-                    problems[index] = ""
-        elif problems and not lines:
-            raise SinkError(f"{name} is not an event log: none of its lines is a UTF-8 JSON event")
-        if batch or not lines:
-            yield batch
+    """Batches of lines with their events. An empty batch says that there is no more for now."""
+    for lines, events in _Parser(where, warn).parse(_read_lines(where, follow, warn)):
+        yield list(zip(lines, events, strict=True))
 
 
 def fold_logs(names: Sequence[str], table: CallTable, warn: Callable[[str], None]) -> int:
-    """Add every event to the table. Returns how many lines were not events."""
-    skipped, add = itertools.count(), table.add
+    """Add every event to the table, skimmed. Returns how many lines were not events."""
+    n_skipped, add = 0, table.add
     for name, copy_of in oldest_first(names):
-        for batch in read_events(
-            name, follow=False, warn=warn, skipped=skipped.__next__, copy_of=copy_of
-        ):
-            for _, event in batch:
+        parser, batches = _Parser(name, warn, skim=True), _read_lines(name, False, warn)
+        if copy_of:
+            batches = log.without_shared_start(batches, copy_of)
+        for _, events in parser.parse(batches):
+            for event in events:
                 add(event)
-    return next(skipped)
+        n_skipped += parser.n_skipped
+    return n_skipped
+
+
+def _read_lines(where: str, follow: bool, warn: Callable[[str], None]) -> Iterator[list[bytes]]:
+    if not is_url(where):
+        return log.read_lines(Path(where), follow)
+    from streamemo.readers import nats
+
+    return nats.read_lines(where, follow, warn)
+
+
+class _Parser:
+    """It warns of the first few bad lines, once an event has shown that this is a log at all."""
+
+    def __init__(self, where: str, warn: Callable[[str], None], skim: bool = False) -> None:
+        self.n_skipped = 0
+        self._name, self._warn, self._skim = without_credentials(where), warn, skim
+        self._n_lines, self._has_events = 0, False
+        self._untold: list[str] = []
+
+    def parse(self, batches: Iterator[list[bytes]]) -> Iterator[tuple[list[bytes], list[Event]]]:
+        for lines in batches:
+            refusal = None
+            try:
+                good, events = lines, parse_events(lines, self._skim)
+            except ValueError, RecursionError:
+                good, events, refusal = self._one_by_one(lines)
+            self._n_lines += len(lines)
+            self._has_events |= bool(events)
+            while self._has_events and self._untold:
+                self._warn(self._untold.pop(0))
+            if self._untold and not lines:
+                raise SinkError(
+                    f"{self._name} is not an event log: none of its lines is a UTF-8 JSON event"
+                )
+            if events or not lines:
+                yield good, events
+            if refusal:
+                raise refusal
+
+    def _one_by_one(self, lines: list[bytes]) -> tuple[list[bytes], list[Event], SinkError | None]:
+        """It stops at an event of a newer version."""
+        good, events = list[bytes](), list[Event]()
+        for number, line in enumerate(lines, self._n_lines + 1):
+            try:
+                if line.strip():
+                    events.append(parse_event(line))
+                    good.append(line)
+            except NewerEvent as error:
+                return (
+                    good,
+                    events,
+                    SinkError(f"cannot read line {number} of {self._name}: {error}"),
+                )
+            except (ValueError, RecursionError) as error:
+                self.n_skipped += 1
+                if self.n_skipped <= MOST_WARNINGS:
+                    self._untold.append(
+                        f"line {number} of {self._name} is not an event and was skipped: {error}"
+                        + " (any more go unmentioned)" * (self.n_skipped == MOST_WARNINGS)
+                    )
+        return good, events, None

@@ -15,7 +15,7 @@ from streamemo.errors import SinkError
 from streamemo.files import was_replaced
 from streamemo.text import without_credentials
 
-READ_BYTES = 1 << 18
+READ_BYTES = 1 << 16  # more is slower: the batch no longer fits in the processor's cache
 LONGEST_LINE_BYTES = 1 << 20
 POLL_S = 0.1
 GZIP = b"\x1f\x8b"
@@ -62,15 +62,16 @@ class _Lines:
 
     def __iter__(self) -> Iterator[list[bytes]]:
         while data := self._read(READ_BYTES):
-            *lines, rest = (self.rest + data).removeprefix(codecs.BOM_UTF8).split(b"\n")
-            self.rest = rest[:LONGEST_LINE_BYTES]
+            lines = io.BytesIO(data).readlines()
+            lines[0] = (self.rest + lines[0]).removeprefix(codecs.BOM_UTF8)
+            self.rest = b"" if data.endswith(b"\n") else lines.pop()[:LONGEST_LINE_BYTES]
             if lines:
                 yield lines
 
     def to_the_end(self) -> Iterator[list[bytes]]:
         yield from self
         if self.rest:
-            yield [self.rest]
+            yield [self.rest + b"\n"]
 
 
 def _open(path: Path) -> io.BufferedReader:

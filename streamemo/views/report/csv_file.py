@@ -89,7 +89,10 @@ def _headings(keys: Sequence[str], taken: Sequence[str]) -> list[str]:
 
 def _text(text: str) -> str:
     """A spreadsheet would take some text for a formula, and run it."""
-    return _FORMULA.sub("'", printable(text)) if text else text
+    if not text:
+        return text
+    text = printable(text)
+    return text if text[:1].isalnum() and ";" not in text else _FORMULA.sub("'", text)
 
 
 def _csv(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:

@@ -78,7 +78,7 @@ def to_html(
         period=times and (min(times), max(times)),
         totals=totals,
         watched=" or ".join(watched) or ANGER,
-        failures=selection.failures(),
+        failures=selection.failures(calls),
         notices=(notices + selection.table.notices).most_common(),
         n_skipped_lines=n_skipped_lines,
         breakdowns=[_breakdown(calls, key) for key in keys or _usual_keys(calls)] if calls else [],
