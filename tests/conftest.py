@@ -1,4 +1,5 @@
 import os
+import subprocess
 
 import hypothesis
 import numpy as np
@@ -8,7 +9,7 @@ import soundfile
 import streamemo
 from streamemo.errors import ModelError
 from streamemo.training.extraction.simulated_line import transcode
-from tests.helpers import DEMO, RATE, SHARED, Listener, unavailable, voice
+from tests.helpers import DEMO, RATE, SHARED, Listener, program, unavailable, voice
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, database=None
@@ -92,3 +93,16 @@ def corpus(tmp_path_factory):
                 rows.append(f"{name},{emotion},s{speaker}")
     (folder / "list.csv").write_text("\n".join(rows) + "\n")
     return folder
+
+
+@pytest.fixture
+def tmux(tmp_path):
+    def command(*arguments):
+        return subprocess.run(
+            [program("tmux"), "-u", "-S", tmp_path / "s", *arguments],
+            capture_output=True,
+            encoding="utf-8",
+        ).stdout
+
+    yield command
+    command("kill-server")

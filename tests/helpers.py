@@ -1,5 +1,7 @@
 """Real senders, real processes and small builders for the tests."""
 
+import csv
+import gc
 import io
 import json
 import os
@@ -69,6 +71,7 @@ def run_here(*arguments):
         pytest.raises(SystemExit) as ending,
     ):
         main()
+    gc.enable()  # some commands turn it off
     texts = (output.buffer.getvalue().decode() for output in outputs)
     return subprocess.CompletedProcess(arguments, ending.value.code, *texts)
 
@@ -86,6 +89,20 @@ def refusal(*arguments, run=run, **options):
     assert done.returncode != 0
     (line,) = [line for line in done.stderr.splitlines() if "settings:" not in line]
     return line
+
+
+def report_rows(*arguments):
+    """The rows of a CSV report on these logs, the first of which gives it a folder."""
+    path = Path(arguments[0]).with_name("report.csv")
+    done = run_here("report", *arguments, "-o", path)
+    assert done.returncode == 0, done.stderr
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def write_log(path, events):
+    path.write_text("".join(json.dumps(event) + "\n" for event in events))
+    return path
 
 
 def parse(text):

@@ -53,6 +53,7 @@ class Survey:
 
     choice: Choice
     table: CallTable = field(default_factory=CallTable)
+    _failed_files: set[tuple[str, str]] = field(default_factory=set)
     _is_old: bool = False  # the last event was logged before the cut-off
 
     def add(self, line: bytes) -> Subject:
@@ -64,6 +65,8 @@ class Survey:
         except ValueError, RecursionError:
             return self._is_old or line
         record = self.table.add(event)
+        if isinstance(event, Notice) and event.file and self.choice.covers_notice(event):
+            self._failed_files.add((event.file.url, event.file.digest))
         if (before := self.choice.before) and event.time:
             self._is_old = event.time < before
             is_long_past = self._is_old and event.time < before - LONGEST_CALL
@@ -82,8 +85,8 @@ class Survey:
         if isinstance(subject, StreamRecord):
             return subject in self._streams
         if isinstance(subject, Notice):
-            has_file = subject.file is not None and subject.file.url in self._files
-            is_named = has_file or self._is_mentioned(subject.message)
+            has_file = subject.file and (subject.file.url, subject.file.digest) in self._files
+            is_named = bool(has_file) or self._is_mentioned(subject.message)
             return is_named or self.choice.covers_notice(subject)
         if isinstance(subject, bytes):  # a damaged line, or an event of a later release
             texts = _TEXT.findall(subject.decode(errors="replace"))
@@ -95,8 +98,8 @@ class Survey:
         return {stream for call in self.calls for stream in call.streams}
 
     @cached_property
-    def _files(self) -> set[str]:
-        return {stream.file.url for stream in self._streams if stream.file}
+    def _files(self) -> set[tuple[str, str]]:
+        return self._failed_files | {(s.file.url, s.file.digest) for s in self._streams if s.file}
 
     @cached_property
     def _names(self) -> set[str]:

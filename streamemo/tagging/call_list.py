@@ -1,11 +1,14 @@
 """A phone system's CSV export: a row of tags for each call, found by its file or by its id."""
 
 import csv
+import os
 import re
 import threading
 from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime
+from functools import lru_cache
+from itertools import islice
 from pathlib import Path, PurePath
 from urllib.parse import unquote
 
@@ -58,7 +61,7 @@ class CallList:
                     raise SourceError(str(error)) from error
 
     def find(self, call: str | None, path: PurePath | None) -> Entry | None:
-        """A file may also be named for its call's id."""
+        """If the list names no files, a file may be named for its call's id."""
         if path is None:
             return self._by_id.get(call.casefold()) if call else None
         parts = _parts(path.as_posix())
@@ -67,8 +70,12 @@ class CallList:
         ranks = {listed: _likeness(listed, parts) for listed in namesakes}
         highest = max(ranks.values(), default=None)
         best = [listed for listed, rank in ranks.items() if rank == highest]
-        by_file = namesakes[best[0]] if len(best) == 1 else None
-        by_id = self._by_id.get((call or "").casefold()) or self._by_id.get(stem)
+        by_file = (
+            namesakes[best[0]] if len(best) == 1 and not _is_elsewhere(best[0], path) else None
+        )
+        by_id = self._by_id.get((call or "").casefold())
+        if not (by_id or self._by_file):
+            by_id = self._by_id.get(stem)
         return _merged(by_file, by_id) if by_id else by_file
 
     def _read(self, text: str) -> None:
@@ -150,6 +157,18 @@ def _likeness(listed: tuple[str, ...], parts: tuple[str, ...]) -> tuple[int, boo
     """How many folders they share, from the last, and whether they have the same extension."""
     same = [a == b for a, b in zip(listed[1:], parts[1:], strict=False)]
     return [*same, False].index(False), listed[0] == parts[0]
+
+
+def _is_elsewhere(listed: tuple[str, ...], path: PurePath) -> bool:
+    """Whether the row is about a namesake in a folder next to this file's."""
+    if len(listed) < 2 or listed[1] == path.parent.name.casefold():
+        return False
+    return listed[1] in _folders_beside(path.parent)
+
+
+@lru_cache
+def _folders_beside(folder: PurePath) -> set[str]:
+    return {name.casefold() for _, names, _ in islice(os.walk(folder.parent), 1) for name in names}
 
 
 def _merged(earlier: Entry | None, later: Entry) -> Entry:

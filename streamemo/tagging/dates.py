@@ -35,6 +35,8 @@ def parse_moment(text: str, order: DateOrder | None) -> datetime:
     match = _YEAR_LAST.search(text)
     if match and order is None and int(match[1]) != int(match[3]):
         raise ValueError(f"{text!r} may have its day or its month first: add --date-order dmy|mdy")
+    if match and order and int(match[3 if order is DateOrder.DMY else 1]) > 12:
+        raise ValueError(f"{text!r} does not have its day and month in the order {order}")
     with contextlib.suppress(ValueError, OverflowError, OSError):
         moment = _parse(text, day_first=bool(match) and order is DateOrder.DMY)
         if moment.year in YEARS:

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from streamemo import Alert, Notice, StreamEnd, StreamStart, Utterance, parse_event
-from streamemo.calls.call_table import MOST_ENDED, MOST_UTTERANCES, CallTable
-from streamemo.calls.stream_record import StreamRecord
+from streamemo.calls.call_table import MOST_ENDED, CallTable
+from streamemo.calls.stream_record import MOST_UTTERANCES, StreamRecord
 
 NOON = datetime(2026, 3, 4, 12, tzinfo=UTC)
 START = StreamStart(
@@ -29,22 +29,31 @@ def test_a_bounded_table_stays_bounded_through_a_call_of_endless_holds():
     table = CallTable(bounded=True)
     for n in range(5 * MOST_ENDED):
         folded(table, replace(START, continues=f"s{n - 1}"), ANGER, END, stream=f"s{n}")
-    assert (table.n_ended, len(table.calls())) == (5 * MOST_ENDED, 1)
+    assert (len(table.ended), len(table.calls())) == (MOST_ENDED, 1)
     gc.collect()
     assert sum(isinstance(item, StreamRecord) for item in gc.get_objects()) < 2 * MOST_ENDED
 
 
-def test_a_bounded_table_forgets_old_utterances_but_not_their_total():
+def test_a_bounded_table_forgets_old_utterances():
     (record,) = folded(CallTable(bounded=True), START, *[ANGER] * 500).live.values()
-    assert (len(list(record.spans(3))), record.anger_s) == (MOST_UTTERANCES, 1000)
+    assert len(list(record.spans(3))) == MOST_UTTERANCES
+
+
+def test_a_bounded_table_counts_each_call_that_it_forgets_once():
+    table = CallTable(bounded=True)
+    for n in range(3 * MOST_ENDED):
+        for event in (START, END):
+            for role in ("caller", "mixed"):
+                folded(table, event, stream=f"{role}{n}", role=role, call=f"c{n}")
+    assert table.n_forgotten_calls + len(table.calls()) == 3 * MOST_ENDED
 
 
 def test_a_stream_that_was_taken_for_lost_goes_on_when_it_is_heard_again():
     table = folded(CallTable(), START, ANGER)
     table.expire(NOON + timedelta(hours=1))
-    assert (len(table.live), table.n_ended) == (0, 1)
+    assert (len(table.live), len(table.ended)) == (0, 1)
     (record,) = folded(table, ANGER).live.values()
-    assert (record.anger_s, record.is_live, table.n_ended) == (4, True, 0)
+    assert (record.time_of(["anger"]), record.is_live, len(table.ended)) == (4, True, 0)
 
 
 @pytest.mark.parametrize(("first_is_wanted", "anger_s"), [(True, [4]), (False, [])])
@@ -52,14 +61,14 @@ def test_a_stream_that_goes_on_from_another_is_kept_or_left_with_it(first_is_wan
     table = CallTable(lambda event: (event.stream == "first") == first_is_wanted)
     folded(table, START, ANGER, END, stream="first")
     folded(table, replace(START, continues="first"), ANGER, END, stream="second")
-    assert [call.anger_s for call in table.calls()] == anger_s
+    assert [call.time_of(["anger"]) for call in table.calls()] == anger_s
 
 
 def test_a_bare_monitors_events_are_a_call_and_a_notice_about_the_process_is_not():
     notice = Notice(kind="overload", message="m")
     assert folded(CallTable(), notice, stream=None).calls() == []
     (call,) = folded(CallTable(), ANGER, END, notice, stream=None).calls()
-    assert (call.duration_s, call.anger_s) == (9, 2)
+    assert (call.duration_s, call.time_of(["anger"])) == (9, 2)
 
 
 def test_an_event_that_comes_after_its_streams_end_still_belongs_to_it():
@@ -70,7 +79,7 @@ def test_an_event_that_comes_after_its_streams_end_still_belongs_to_it():
 def test_a_kind_of_notice_from_a_later_release_is_kept_as_it_is():
     line = b'{"type":"notice","v":1,"kind":"something_new","message":"m"}'
     assert parse_event(line).to_json() == line
-    assert folded(CallTable(), parse_event(line)).notices == {"something_new": 1}
+    assert folded(CallTable(), parse_event(line), stream=None).notices == {"something_new": 1}
 
 
 NOTICES = [Notice(kind=kind, message="m", at=4.0) for kind in ("audio_dropped", "node_lost")]
@@ -82,6 +91,6 @@ def test_in_any_order_of_events_every_stream_and_alert_is_in_one_call(events):
     for event, name in events:
         folded(table, event, stream=name[:1], call=name[1:2])
     calls = table.calls()
-    assert sum(len(call.streams) for call in calls) == len(table.live) + table.n_ended
+    assert sum(len(call.streams) for call in calls) == len(table.live) + len(table.ended)
     n_alerts = sum(event is ALERT for event, _ in events)
     assert sum(call.n_alerts for call in calls) == table.n_alerts == n_alerts

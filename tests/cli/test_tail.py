@@ -1,10 +1,10 @@
+import gzip
 import json
-import re
-from datetime import date
 
 import pytest
 
-from tests.helpers import Process, parse, posix_only, refusal, run, wait_until
+from tests.helpers import Process, of_type, parse, posix_only, refusal, run, wait_until, write_log
+from tests.logs import call_events
 
 
 def line(kind, stream, /, **fields):
@@ -99,112 +99,18 @@ def test_follow_survives_half_lines_renaming_and_truncation(log):
     ]
 
 
-def test_the_report_ranks_by_trouble_and_keeps_names_as_text(log, tmp_path):
-    run("report", log, "-o", tmp_path / "day.html", "--day", "2026-03-04", env={"TZ": "UTC"})
-    page = (tmp_path / "day.html").read_text("utf-8")
-    assert re.findall(r"<tr><td>\d+</td><td>([^<]+)", page) == [
-        "&lt;b&gt;worst",
-        "cross.wav",
-        "calm.wav",
-    ]
-    assert "<script" not in page
-    assert "http" not in page.replace("http-equiv", "")
-    run("report", log, "-o", tmp_path / "day.html", "--day", date.today())
-    assert "No calls" in (tmp_path / "day.html").read_text("utf-8")
+def test_tags_choose_whole_streams_and_a_name_may_be_used_again(tmp_path):
+    billing = call_events("a", "=A!", tags={"queue": "Billing", "team": "x"})
+    others = call_events("b", tags={"queue": "sales", "team": "x"}) + call_events("a")
+    log = write_log(tmp_path / "log", billing + others)
+    assert parse(run("tail", log, "--tag", "Queue=billing", "--tag", "team=x").stdout) == billing
+    either = run("tail", log, "--tag", "queue=billing", "--tag", "queue=sales", "--alerts")
+    assert parse(either.stdout) == of_type(billing, "alert")
 
 
-def test_the_report_never_replaces_its_log(log):
-    assert "also an input" in refusal("report", log, "-o", log)
-
-
-def at(minutes):
-    return f"2026-03-04T{12 + int(minutes) // 60}:{int(minutes) % 60:02}:{minutes % 1 * 60:02.0f}Z"
-
-
-def piece(name, start, end, reason="idle", middle=lambda name: "", source="ws://h:1", **fields):
-    """A caller's stream as release 0.1.0 logged it, between two times in minutes."""
-    shared = {"call": "c", "role": "caller"}
-    began = {"source": source, "codec": "mulaw", "sample_rate": 8000, "model": "m", "priors": {}}
-    totals = {"speech_time": 0, "emotion_time": {}, "alerts": 0, "lost_packets": 0} | fields
-    return (
-        line("stream_start", name, time=at(start), analysed=True, **began, **shared)
-        + middle(name)
-        + line(
-            "stream_end",
-            name,
-            time=at(end),
-            duration=60 * (end - start),
-            reason=reason,
-            **totals,
-            **shared,
-        )
-    )
-
-
-def report(log, text):
-    log.write_text(text)
-    run("report", log, "-o", log.with_suffix(".html"))
-    return log.with_suffix(".html").read_text("utf-8")
-
-
-def lengths(page):
-    return re.findall(r"\d\d:\d\d</td><td>([\d:]+)", page)
-
-
-def test_the_report_shows_all_of_a_call_that_came_in_pieces(log):
-    def alert(name):
-        return line("alert", name, rule="r", emotion="anger", at=3, text="the last piece")
-
-    pieces = [piece(f"c#{n}", 4 * n, 4 * n + 3) for n in range(12)]
-    page = report(log, "".join(pieces) + piece("c#12", 48, 51, "hangup", alert))
-    assert (lengths(page), "the last piece" in page) == (["51:00"], True)
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        piece("c#1", 0, 1, "hangup") + piece("c#2", 1.5, 2.5, "hangup"),
-        piece("c#1", 0, 1) + piece("c#2", 120, 121),
-        piece("a", 0, 1, source="a.pcap") + piece("b", 0, 1, source="b.pcap"),
-        piece("a", 0, 1, "shutdown", source="a.wav") * 2,
-    ],
-    ids=["after a hang-up", "hours later", "in another file", "in another run"],
-)
-def test_calls_that_share_an_id_are_separate_rows(log, text):
-    assert lengths(report(log, text)) == ["1:00", "1:00"]
-
-
-def test_the_time_for_which_a_monitor_was_down_was_not_analysed(log):
-    page = report(log, piece("c#1", 0, 1, "shutdown") + piece("c#1", 3, 4, "hangup"))
-    assert (lengths(page), "2:00 not analysed" in page) == (["4:00"], True)
-
-
-def shed(name):
-    return line("notice", name, time=at(0.25), kind="audio_dropped", message="m")
-
-
-@pytest.mark.parametrize(
-    "fields", [{"unanalysed_time": 45}, {"middle": shed}], ids=["now", "0.1.0"]
-)
-def test_time_that_was_not_analysed_shows_in_every_view(log, fields):
-    page = report(log, piece("c#1", 0, 1, **fields))
-    assert ("0:45 not analysed" in page, "<td>unknown" in page, "0&nbsp;s" in page) == (
-        True,
-        True,
-        False,
-    )
-    assert "0:45 not analysed" in run("tail", log, "--dashboard").stdout.splitlines()[2]
-
-
-def test_the_report_counts_the_lines_that_it_skipped(log):
-    odd_times = [
-        LINES[0].replace("2026-03-04T12", year) for year in ("0001-01-01T00", "9999-12-31T23")
-    ]
-    assert "9 lines skipped" in report(log, "".join(LINES + odd_times) + "oops\n\n" * 7)
-
-
-@pytest.mark.parametrize("newer", [LINES[0].replace('"v": 1', '"v": 2'), '{"v": 2, "type": "new"}'])
-def test_events_of_a_newer_version_are_refused(log, tmp_path, newer):
-    log.write_text(LINES[0] + newer)
-    assert "upgrade" in refusal("report", log, "-o", tmp_path / "day.html")
-    assert not (tmp_path / "day.html").exists()
+def test_a_gzipped_log_is_read_and_one_that_is_cut_off_says_so(log):
+    packed = gzip.compress(log.read_bytes())
+    log.write_bytes(packed)
+    assert run("tail", log).stdout == "".join(LINES)
+    log.write_bytes(packed[:-12])
+    assert "cut off" in refusal("tail", log)

@@ -1,7 +1,5 @@
 """A caller's baseline and alert go on across holds and reconnections, and no further."""
 
-import json
-import re
 import time
 
 import numpy as np
@@ -19,9 +17,10 @@ from tests.helpers import (
     of_type,
     posix_only,
     raw,
+    report_rows,
     rtp_stream,
-    run,
     send_audio,
+    write_log,
 )
 
 pytestmark = posix_only
@@ -36,10 +35,8 @@ def assert_is_one_call(server, speech, tmp_path):
     assert (second["continues"], second["offset"] >= CUT / RATE) == (first["stream"], True)
     assert after[0]["baseline_progress"] > 0
     assert len(of_type(events, "alert")) == 1
-    (tmp_path / "log").write_text("".join(json.dumps(event) + "\n" for event in events))
-    run("report", tmp_path / "log", "-o", tmp_path / "day.html")
-    (seconds,) = re.findall(r"<td>0:(\d\d)</td>", (tmp_path / "day.html").read_text("utf-8"))
-    assert int(seconds) >= len(speech) // RATE
+    (row,) = report_rows(write_log(tmp_path / "log", events))
+    assert float(row["duration"]) >= len(speech) // RATE
 
 
 @pytest.mark.parametrize("how", ["a hold", "a reconnection", "a connection that never closed"])

@@ -10,6 +10,7 @@ from streamemo.runner.stream_table import StreamTable
 from streamemo.runner.worker import Worker
 from streamemo.sources.frames import Audio, Close, Open, Reformat
 from streamemo.sources.source import Source, SourceKind
+from streamemo.tagging.tagger import Tagger
 from tests.helpers import raw
 
 MULAW = Format("mulaw", 8000)
@@ -24,7 +25,10 @@ class Node(Source):
 
     def __init__(self, model):
         super().__init__("test", SourceKind.SERVER)
-        self.table, self.settings = StreamTable(1, 100, False), AnalysisSettings(model, "model")
+        self.table, self.settings = (
+            StreamTable(1, 100, False, Tagger()),
+            AnalysisSettings(model, "model"),
+        )
         self.worker = Worker(self.settings)
 
     def run(self, emit, stop):
@@ -122,7 +126,7 @@ def test_a_full_queue_turns_live_audio_into_a_gap_and_makes_recordings_wait(node
 
 
 def test_calls_are_spread_over_the_workers_even_if_all_the_agents_come_first(classic):
-    table, source = StreamTable(4, 100, False), Node(classic)
+    table, source = StreamTable(4, 100, False, Tagger()), Node(classic)
     table.send(source, [opened(n) for n in range(1, 4)])
     for first, role in ((100, "agent"), (200, "caller")):
         table.send(source, [opened(first + n, call=f"c{n}", role=role) for n in range(40)])

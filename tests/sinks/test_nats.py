@@ -17,6 +17,7 @@ from tests.helpers import (
     free_port,
     heard,
     listen,
+    of_type,
     parse,
     posix_only,
     program,
@@ -281,3 +282,11 @@ def test_a_lost_node_is_back_when_it_restarts_but_not_because_an_older_run_has_i
     assert changes(20) == ["node_lost"]
     liveness.heartbeat("restarted", "a", 21)
     assert (changes(21), changes(22)) == (["node_back"], [])
+
+
+def test_tags_reach_those_who_read_the_broker(broker, call):
+    broker.start()
+    for queue in ("a.b >", "other"):
+        listen(call, "--publish", broker.url, "--tag", f"queue={queue}")
+    events = parse(run("tail", broker.url, "--tag", "queue=a.b >").stdout)
+    assert [end["tags"] for end in of_type(events, "stream_end")] == [{"queue": "a.b >"}]

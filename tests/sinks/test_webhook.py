@@ -1,3 +1,4 @@
+import asyncio
 import json
 import signal
 import threading
@@ -175,3 +176,12 @@ def test_a_test_alert(hook):
     assert "test alert" in hook.bodies[0]["text"]
     hook.statuses = [403]
     assert "403" in refusal("test-alert", "--webhook", hook.url)
+
+
+def test_the_text_says_whose_call_it_is_and_where_to_hear_it(hook):
+    tags = {"team": "<!here>", "agent": "7"}
+    asyncio.run(
+        webhook.post_alert(hook.url, replace(ALERT, tags=tags, recording_url="https://r/1"))
+    )
+    assert hook.bodies[0]["text"].endswith("of anger · agent 7, team &lt;!here&gt; · https://r/1")
+    assert hook.bodies[0]["tags"] == tags

@@ -2,10 +2,12 @@
 
 import ctypes.util
 import os
+import shlex
 import subprocess
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 import soundfile
 
@@ -106,3 +108,19 @@ def test_record_saves_a_corpus(microphone, speech, tmp_path):
     clips = load_corpus(tmp_path)
     assert [(clip.emotion, clip.speaker) for clip in clips] == [("anger", "me"), ("neutral", "me")]
     assert all(1.5 < soundfile.info(clip.path).duration < 3.5 for clip in clips)
+
+
+def test_the_demo_plays_its_sound_shows_its_words_and_says_what_to_try_next(microphone, tmux):
+    record = [program("parec"), "-d", "fake.monitor", "--format=s16le", "--latency-msec=50"]
+    demo = shlex.join(
+        ["env", *map("=".join, microphone.env.items()), *COMMAND, "demo", "--model", "classic"]
+    )
+    with subprocess.Popen(
+        record, env=os.environ | microphone.env, stdout=subprocess.PIPE
+    ) as speaker:
+        tmux("new-session", "-d", "-x", "80", "-y", "24", f"{demo}; sleep 60")
+        wait_until(lambda: "Caller: “I am calling about" in tmux("capture-pane", "-p"))
+        wait_until(lambda: np.frombuffer(speaker.stdout.read(16000), "<i2").max() > 3000)
+        speaker.kill()
+    tmux("send-keys", "q")
+    wait_until(lambda: "streamemo listen FOLDER" in tmux("capture-pane", "-p"))
