@@ -82,7 +82,7 @@ def folder_to_csv(data):
 
 
 def write_log(path, calls, n_events):
-    """These calls again and again, as a server would log them, with four tags each."""
+    """These calls again and again, as a server logs them, with an agent's side and four tags."""
     number, now = 0, datetime.now(UTC) - timedelta(days=20)
     with path.open("wb") as file:
         while n_events > 0:
@@ -90,13 +90,17 @@ def write_log(path, calls, n_events):
             tags = {"agent": str(number % N_AGENTS), "queue": QUEUES[number % 3]}
             tags |= {"team": f"team {number % 5}", "customer": f"C{number:07}"}
             call = f"CA{number:032x}"
-            for event in events:
-                fields = {"time": now, "stream": f"{call}:inbound#{number}", "call": call}
+            agent = [replace(events[0], analysed=False), replace(events[-1], alerts=0)]
+            sides = [("agent", agent[0]), *(("caller", e) for e in events), ("agent", agent[1])]
+            for role, event in sides:
+                fields = {"time": now, "stream": f"{call}:{role}#{number}", "call": call}
                 fields |= {"tags": tags} if isinstance(event, TaggedEvent) else {}
                 if isinstance(event, streamemo.StreamStart):
                     fields |= {"source": "ws://127.0.0.1:9000", "file": None, "began": None}
-                file.write(replace(event, role="caller", **fields).to_json() + b"\n")
-            n_events, number = n_events - len(events), number + 1
+                elif isinstance(event, streamemo.StreamEnd):
+                    fields |= {"reason": streamemo.EndReason.HANGUP, "file_streams": None}
+                file.write(replace(event, role=role, **fields).to_json() + b"\n")
+            n_events, number = n_events - len(sides), number + 1
     return number
 
 

@@ -9,7 +9,6 @@ from pathlib import Path
 from charset_normalizer import from_path
 
 LARGEST_BYTES = 200_000_000
-_BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-")
 # Excel writes these. Sampling one character leaves the choice to which of them decodes the file;
 # judged by their letters, a few accented names are taken for the wrong alphabet.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
@@ -31,11 +30,12 @@ def read_text(path: Path) -> str:
 
 
 def find_table(
-    text: str, is_header: Callable[[list[str]], object]
+    text: str, is_header: Callable[[list[str]], object], n_left_out: int = 0
 ) -> tuple[list[str], int, Rows] | None:
     """The first line that is a header, its number, and each later line's cells.
 
-    Raises ValueError, which names the line. `is_header` may raise csv.Error for that.
+    Raises ValueError, which names the line. `is_header` may raise csv.Error for that. Lines are
+    numbered as if `n_left_out` came after the header.
     """
     for delimiter in ",;\t|":
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
@@ -53,10 +53,10 @@ def find_table(
                         f"more cells than headings; quote a cell that has {delimiter!r}"
                     )
                 padding = [""] * (len(header) - len(cells))
-                rows[reader.line_num] = [cell.strip() for cell in cells] + padding
+                rows[reader.line_num + n_left_out] = [cell.strip() for cell in cells] + padding
             return header, number, rows
         except csv.Error as error:
-            raise ValueError(f"line {reader.line_num}: {error}") from None
+            raise ValueError(f"line {reader.line_num + n_left_out}: {error}") from None
     return None
 
 
@@ -67,10 +67,6 @@ def _repeats(cells: list[str], header: list[str]) -> bool:
 
 def heading(cell: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", cell.lower()))
-
-
-def unless_blank(cell: str) -> str:
-    return "" if cell.lower() in _BLANKS else cell
 
 
 def identifier(cell: str) -> str:

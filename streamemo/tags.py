@@ -1,6 +1,6 @@
 """A call's tags: free-form text from outside, such as its agent, queue and customer."""
 
-import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
@@ -17,7 +17,8 @@ MOST_IN_NAME = 3
 
 def tag_key(name: str) -> str:
     """`Agent Name` and `agent-name` are both `agent_name`."""
-    return "_".join(re.findall(r"[^\W_]+", name.lower()))
+    letters = (char if unicodedata.category(char)[0] in "LMN" else " " for char in name.lower())
+    return "_".join("".join(letters).split())
 
 
 def tag_value(text: str) -> str:
@@ -37,6 +38,11 @@ def parse_tag(text: str) -> tuple[str, str]:
     return key, value
 
 
+def as_logged(text: str) -> str:
+    """Without the `'` that a CSV report puts before what a spreadsheet would take for a formula."""
+    return text[1:] if text.startswith(("'=", "'+", "'-", "'@")) else text
+
+
 def in_usual_order(keys: Iterable[str]) -> list[str]:
     return sorted(keys, key=lambda k: (USUAL_KEYS.index(k) if k in USUAL_KEYS else MOST_TAGS, k))
 
@@ -46,10 +52,10 @@ def describe_tags(tags: Tags, most: int = MOST_TAGS, skip: int = 0) -> str:
     return ", ".join(f"{key} {tags[key]}" for key in in_usual_order(tags)[skip:most])
 
 
-def call_name(tags: Tags, call_id: str) -> str:
-    """`1042 · billing · C-77`. Its id comes first unless the tags name somebody."""
+def name_parts(tags: Tags, call_id: str) -> list[str]:
+    """Such as 1042, billing and C-77. Its id comes first unless the tags name somebody."""
     values = [tags[key] for key in in_usual_order(tags)[:MOST_IN_NAME]]
-    return " · ".join(values if names_somebody(tags) else [call_id, *values])
+    return values if names_somebody(tags) else [call_id, *values]
 
 
 def names_somebody(tags: Tags) -> bool:
@@ -66,7 +72,7 @@ class TagFilter:
     def parse(texts: Iterable[str]) -> TagFilter:
         values: dict[str, set[str]] = {}
         for key, value in map(parse_tag, texts):
-            values.setdefault(key, set()).add(value.casefold())
+            values.setdefault(key, set()).add(as_logged(value).casefold())
         return TagFilter(values)
 
     def __bool__(self) -> bool:

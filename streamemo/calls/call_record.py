@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from streamemo.calls.stream_record import StreamRecord
-from streamemo.calls.unanalysed_time import NOTABLE_S, UNANALYSED, Span
+from streamemo.calls.unanalysed_time import UNANALYSED, Span
 from streamemo.events import LONGEST_HOLD_S, EndReason, StreamStart, began_of
 from streamemo.tags import Tags
 
 LEGS_APART_S = 60.0  # how long after one side of a call has ended another may still begin
 MOST_CANDIDATES = 16  # of the calls with one id, the latest that a stream may belong to
-_FINAL_REASONS = (EndReason.HANGUP, EndReason.BYE, EndReason.END_OF_INPUT)
+FINAL_REASONS = (EndReason.HANGUP, EndReason.BYE, EndReason.END_OF_INPUT)
 _PAUSES = (EndReason.IDLE, EndReason.FORMAT_CHANGED)  # after these, no audio is missed
 
 
@@ -47,7 +47,7 @@ class CallRecord:
 
     @property
     def n_alerts(self) -> int:
-        return sum(len(stream.alerts) for stream in self.streams)
+        return sum([stream.n_alerts for stream in self.streams])
 
     @property
     def name(self) -> str:
@@ -59,10 +59,13 @@ class CallRecord:
 
     @property
     def tags(self) -> Tags:
-        """Of all its streams. Where they differ, a later one is right, as after a transfer."""
+        """Of all its streams. After a transfer, its first alert's count, or else its last ones."""
         tags = self.streams[0].tags
         for stream in self.streams[1:]:
             tags = tags if stream.tags == tags else {**tags, **stream.tags}
+        for stream in self.streams:
+            if stream.alerts:
+                return {**tags, **stream.alerts[0].tags}
         return tags
 
     @property
@@ -81,15 +84,6 @@ class CallRecord:
     def unanalysed_s(self) -> float:
         """Of the side that has the most."""
         return max(sum(part.unanalysed_s for part in side) for side in self.sides.values())
-
-    @property
-    def is_incomplete(self) -> bool:
-        """Whether anger may have been missed."""
-        return (
-            self.unanalysed_s >= NOTABLE_S
-            or any(stream.coverage.warning for stream in self.streams)
-            or not any(stream.is_analysed for stream in self.streams)
-        )
 
     def includes(self, stream: StreamRecord) -> bool:
         """Whether a stream with its id and recording is part of it, and not of another call."""
@@ -156,7 +150,7 @@ def _order(stream: StreamRecord) -> float:
 
 def _was_cut(stream: StreamRecord) -> bool:
     """Whether it stopped with no word that its call was over."""
-    return stream.end is None or stream.end.reason not in _FINAL_REASONS
+    return stream.end is None or stream.end.reason not in FINAL_REASONS
 
 
 def _may_follow(stream: StreamRecord, other: StreamRecord) -> bool:

@@ -18,12 +18,16 @@ class Selection:
 
     def __init__(self, day: date | None = None, tags: TagFilter | None = None) -> None:
         self.day, self.tags = day, tags or TagFilter({})
-        self.table = CallTable(self._is_wanted)
+        self.table = CallTable(self._is_wanted, keeps_agents=False)
         self._days: set[date] = set()
 
     def calls(self) -> list[Summary]:
-        """An agent's live side that is joined to no caller's is not a call."""
-        calls = [c for c in self.table.calls() if not c.is_left_out or c.streams[0].recording]
+        """An agent's side is no call by itself, unless it is all that there is of a recording."""
+        calls = self.table.calls()
+        if left_out := {call for call in calls if call.is_left_out}:
+            names = {call.name for call in calls if call not in left_out}
+            left_out -= {c for c in left_out if c.streams[0].recording and c.name not in names}
+            calls = [call for call in calls if call not in left_out]
         return summarise([c for c in calls if self.tags.matches(c.tags)] if self.tags else calls)
 
     def failures(self, calls: Iterable[Summary]) -> list[str]:
@@ -48,15 +52,11 @@ class Selection:
         for key in self.tags.values:
             values = sorted({s.tags[key] for s in self.table.streams if key in s.tags})
             text += (
-                f" The values of {key} are {_some(values)}." if values else self.no_such_tag(key)
+                f" The values of {key} are {_some(values)}."
+                if values
+                else no_such_tag(key, self.table)
             )
         return text
-
-    def no_such_tag(self, key: str) -> str:
-        keys = in_usual_order({key for stream in self.table.streams for key in stream.tags})
-        return f" No call has the tag {key}; " + (
-            f"they have {_some(keys)}." if keys else "none has any."
-        )
 
     def _is_wanted(self, event: Event) -> bool:
         if not (moment := began_of(event)):
@@ -65,6 +65,12 @@ class Selection:
         if event.stream is not None or (isinstance(event, Notice) and event.kind in FAILURES):
             self._days.add(day)
         return self.day in (None, day)
+
+
+def no_such_tag(key: str, table: CallTable) -> str:
+    keys = in_usual_order({key for stream in table.streams for key in stream.tags})
+    others = f"they have {_some(keys)}" if keys else "none has any"
+    return f" No call has the tag {key}; {others}."
 
 
 def _ranges(days: set[date]) -> Iterator[str]:

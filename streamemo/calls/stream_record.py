@@ -44,9 +44,10 @@ class StreamRecord:
     latest: Event
     earlier: StreamRecord | None = None  # the stream that the monitor says it goes on from
     recent: RecentTone | None = None
+    n_logs_before: int = 0  # than the one in which it was first seen
     end: StreamEnd | None = None
     is_lost: bool = False  # its monitor seems to have died
-    is_replaced: bool = False  # by a later analysis of the same recording
+    is_replaced: bool = False  # by a later analysis of its recording, or by a copy of itself
     utterance: Utterance | None = None  # the last one, while it is open or is watched live
     _spoke_at: datetime | None = None
     position_s: float = 0.0  # how far its events reach
@@ -97,6 +98,16 @@ class StreamRecord:
     def is_left_out(self) -> bool:
         """On purpose, as an agent's is."""
         return not (self.is_analysed or self.coverage.warning)
+
+    @property
+    def lacks_start(self) -> bool:
+        """It began before these logs did. A bare `Monitor` names no stream, and logs no start."""
+        return not isinstance(self.first, StreamStart) and self.first.stream is not None
+
+    @property
+    def n_alerts(self) -> int:
+        n_logged = len(self.alerts)
+        return max(n_logged, self.end.alerts) if self.end and self.lacks_start else n_logged
 
     @property
     def file(self) -> File | None:

@@ -60,6 +60,7 @@ class Summary:
         found = [stream.coverage.warning for stream in streams]
         if self.analysed is not Analysed.FULLY and (end := _ending(self.call)):
             found.append(end)
+        found += ["it began before these logs" for stream in streams if stream.lacks_start]
         found += ["no caller's side"] * self.call.is_left_out
         return list(dict.fromkeys(filter(None, found)))
 
@@ -146,7 +147,7 @@ def _side_trouble(side: list[CallPart], watched: tuple[str, ...]) -> tuple[int, 
 
 
 def _has_problem(call: CallRecord) -> bool:
-    return bool(_ending(call)) or any(stream.coverage.warning for stream in call.streams)
+    return bool(_ending(call)) or any(s.coverage.warning or s.lacks_start for s in call.streams)
 
 
 def _ending(call: CallRecord) -> str:
@@ -163,7 +164,7 @@ def _ending(call: CallRecord) -> str:
 def _lacks_start(stream: StreamRecord) -> bool:
     gaps = stream.coverage.spans(stream.position_s)
     is_late = bool(gaps) and gaps[0][0] <= (stream.times[0] if stream.times else gaps[0][0])
-    return is_late or not isinstance(stream.first, StreamStart)
+    return is_late or stream.lacks_start
 
 
 def _mood(emotions: list[str], watched: tuple[str, ...]) -> str:

@@ -3,7 +3,7 @@
 import gc
 import glob
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,11 +12,13 @@ import typer
 
 from streamemo.cli.options import TagChoices
 from streamemo.errors import StreamemoError
-from streamemo.tags import TagFilter
+from streamemo.tags import TagFilter, as_logged
 from streamemo.text import count, printable, without_credentials
 
 if TYPE_CHECKING:
     from streamemo.calls.call_record import CallRecord
+    from streamemo.erasing.choice import Survey
+    from streamemo.erasing.rewriting import Log
 
 MOST_LISTED = 20
 _UNITS = {"h": "hours", "d": "days", "w": "weeks"}
@@ -60,25 +62,38 @@ def erase(
                 f"cannot erase from {without_credentials(name)}: it is not a file on disk"
             )
     before = _cut_off(older_than) if older_than else None
-    survey = Survey(Choice(call or (), TagFilter.parse(tag or ()), before))
+    survey = Survey(Choice(list(map(as_logged, call or ())), TagFilter.parse(tag or ()), before))
     gc.disable()  # nearly all that it makes is kept, so collecting would only cost time
     done = erase_lines([log.name for log in oldest_first(logs)], survey, dry_run=dry_run)
 
+    print(*map(printable, _account(survey, done, dry_run)), OUT_OF_REACH, sep="\n")
+
+
+def _account(survey: Survey, logs: Sequence[Log], dry_run: bool) -> Iterator[str]:
+    from streamemo.calls.selection import no_such_tag
+
     calls = [c for c in survey.calls if not all(stream.is_replaced for stream in c.streams)]
-    lines = [
-        f"{'Would erase' if dry_run else 'Erased'} {count(len(calls), 'call')}.",
-        *_list(calls),
-    ]
-    lines += [f"{log.name}: {log.n_erased:,} of {count(len(log.subjects), 'line')}" for log in done]
-    if not any(log.n_erased for log in done):
-        lines = ["Nothing matched, so nothing was erased."]
-    if n_open := sum(any(s.is_live and not s.is_replaced for s in c.streams) for c in calls):
-        lines.append(
-            f"{count(n_open, 'call')} had not ended. If one is going on, erase it again later."
+    if any(log.n_erased for log in logs):
+        failed = f", and notices about {count(len(survey.failures), 'file')}" * bool(
+            survey.failures
         )
-    if others := _rotated_beside(logs):
-        lines.append(f"These were not named, and may hold more: {', '.join(others)}")
-    print(*map(printable, lines), OUT_OF_REACH, sep="\n")
+        yield f"{'Would erase' if dry_run else 'Erased'} {count(len(calls), 'call')}{failed}."
+        yield from _listed([*map(_describe, calls), *survey.failures.values()])
+        for log in logs:
+            yield f"{log.name}: {log.n_erased:,} of {count(len(log.subjects), 'line')}"
+    else:
+        keys = survey.choice.tags.values if survey.choice.tags else ()
+        unknown = [key for key in keys if not any(key in s.tags for s in survey.table.streams)]
+        yield "Nothing matched, so nothing was erased." + "".join(
+            no_such_tag(key, survey.table) for key in unknown
+        )
+    if n_open := sum(any(s.is_live and not s.is_replaced for s in c.streams) for c in calls):
+        yield f"{count(n_open, 'call')} had not ended. If one is going on, erase it again later."
+    if lookalikes := survey.lookalikes():
+        yield "These lack the tag, but have its value in their names. Use --call if they should go:"
+        yield from _listed(lookalikes)
+    if others := _rotated_beside([log.name for log in logs]):
+        yield f"These were not named, and may hold more: {', '.join(others)}"
 
 
 def _cut_off(age: str) -> datetime:
@@ -88,12 +103,13 @@ def _cut_off(age: str) -> datetime:
     return datetime.now(UTC) - timedelta(**{_UNITS[match[2][0]]: int(match[1])})
 
 
-def _list(calls: Sequence[CallRecord]) -> list[str]:
-    lines = [
-        f"  {f'{call.began.astimezone():%Y-%m-%d %H:%M}  ' if call.began else ''}{call.name}"
-        for call in calls[:MOST_LISTED]
-    ]
-    return lines + [f"  and {len(calls) - MOST_LISTED:,} more"] * (len(calls) > MOST_LISTED)
+def _describe(call: CallRecord) -> str:
+    return f"{call.began.astimezone():%Y-%m-%d %H:%M}  {call.name}" if call.began else call.name
+
+
+def _listed(texts: Sequence[str]) -> list[str]:
+    more = [f"and {len(texts) - MOST_LISTED:,} more"] * (len(texts) > MOST_LISTED)
+    return [f"  {text}" for text in (*texts[:MOST_LISTED], *more)]
 
 
 def _rotated_beside(logs: Sequence[str]) -> list[str]:

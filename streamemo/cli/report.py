@@ -48,7 +48,7 @@ def report(
 
     Example: streamemo report calls.jsonl* --day yesterday -o yesterday.html
     """
-    from streamemo.calls.selection import Selection
+    from streamemo.calls.selection import Selection, no_such_tag
     from streamemo.calls.totals import DAY, HOUR
     from streamemo.readers.events import fold_logs
     from streamemo.tagging.recording_url import RecordingUrl
@@ -65,7 +65,7 @@ def report(
     calls = selection.calls()
     for key in keys if calls else ():
         if key not in (HOUR, DAY) and not any(key in s.tags for s in selection.table.streams):
-            raise StreamemoError(f"cannot break down by {key}.{selection.no_such_tag(key)}")
+            raise StreamemoError(f"cannot break down by {key}.{no_such_tag(key, selection.table)}")
     if output.suffix.lower() in HTML:
         from streamemo.views.report.page import to_html
 

@@ -53,7 +53,7 @@ class Survey:
 
     choice: Choice
     table: CallTable = field(default_factory=CallTable)
-    _failed_files: set[tuple[str, str]] = field(default_factory=set)
+    failures: dict[tuple[str, str], str] = field(default_factory=dict)  # of the files that go
     _is_old: bool = False  # the last event was logged before the cut-off
 
     def add(self, line: bytes) -> Subject:
@@ -66,7 +66,7 @@ class Survey:
             return self._is_old or line
         record = self.table.add(event)
         if isinstance(event, Notice) and event.file and self.choice.covers_notice(event):
-            self._failed_files.add((event.file.url, event.file.digest))
+            self.failures[event.file.url, event.file.digest] = event.message
         if (before := self.choice.before) and event.time:
             self._is_old = event.time < before
             is_long_past = self._is_old and event.time < before - LONGEST_CALL
@@ -80,6 +80,15 @@ class Survey:
         calls = group_calls(self.table.streams)
         places = {_place(s) for c in calls if self.choice.covers(c) for s in c.streams}
         return [call for call in calls if any(_place(s) in places for s in call.streams)]
+
+    def lookalikes(self) -> list[str]:
+        """The names of calls and files that stay, although they hold a tag's value."""
+        values = self.choice.tags.values.values() if self.choice.tags else ()
+        words = "|".join(re.escape(value) for each in values for value in each)
+        pattern = re.compile(rf"(?<![^\W_])({words})(?![^\W_])", re.I)
+        names = [stream.name for stream in self.table.streams if stream not in self._streams]
+        names += [n.message for n in self.table.failures.values() if not self.erases(n)]
+        return list(dict.fromkeys(filter(pattern.search, names))) if words else []
 
     def erases(self, subject: Subject) -> bool:
         if isinstance(subject, StreamRecord):
@@ -99,7 +108,7 @@ class Survey:
 
     @cached_property
     def _files(self) -> set[tuple[str, str]]:
-        return self._failed_files | {(s.file.url, s.file.digest) for s in self._streams if s.file}
+        return self.failures.keys() | {(s.file.url, s.file.digest) for s in self._streams if s.file}
 
     @cached_property
     def _names(self) -> set[str]:

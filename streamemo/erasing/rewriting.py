@@ -109,24 +109,28 @@ def _write_draft(log: Log) -> None:
 
 
 def _check_writers(logs: Sequence[Log]) -> None:
-    """A program such as `tee` would go on writing to the old file, and all that would be lost."""
-    writers = list(_writers({str(log.path) for log in logs})) if logs else []
-    for path, command in writers:
-        if not any(_is_streamemo(other) for other_path, other in writers if other_path == path):
-            raise SinkError(
-                f"{Path(command[0]).name} is writing to {path}, and would lose events, so nothing "
-                "is erased: stop it, or let the monitor write the log with --log"
-            )
+    """A program such as `tee` would go on writing to the old file, and all that would be lost.
+
+    A monitor's workers have its output too, and so may the shell that started it.
+    """
+    for log in logs:
+        writers, related = list(_writers(log.path)), set()
+        for monitor, command in writers:
+            if any(Path(word).name == "streamemo" for word in command[:4]):
+                with contextlib.suppress(psutil.Error):
+                    related |= {monitor, *monitor.parents(), *monitor.children()}
+        for writer, command in writers:
+            if writer not in related:
+                raise SinkError(
+                    f"{Path(command[0]).name} is writing to {log.name}, and would lose events, so "
+                    "nothing is erased: stop it, or let the monitor write the log with --log"
+                )
 
 
-def _writers(paths: set[str]) -> Iterator[tuple[str, list[str]]]:
-    """Of the other processes that can be seen: a path that one is writing, and its command."""
+def _writers(path: Path) -> Iterator[tuple[psutil.Process, list[str]]]:
+    """The other processes that can be seen to have it open for writing, with their commands."""
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error):
-            for file in process.open_files() if process.pid != os.getpid() else ():
-                if file.path in paths and getattr(file, "mode", "r") != "r":
-                    yield file.path, process.cmdline() or [process.name()]
-
-
-def _is_streamemo(command: list[str]) -> bool:
-    return any(Path(word).name == "streamemo" for word in command[:4])
+            files = process.open_files() if process.pid != os.getpid() else ()
+            if any(f.path == str(path) and getattr(f, "mode", "r") != "r" for f in files):
+                yield process, process.cmdline() or [process.name()]

@@ -31,6 +31,7 @@ def fold_logs(names: Sequence[str], table: CallTable, warn: Callable[[str], None
         for _, events in parser.parse(batches):
             for event in events:
                 add(event)
+        table.end_log()
         n_skipped += parser.n_skipped
     return n_skipped
 

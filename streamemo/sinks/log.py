@@ -24,7 +24,6 @@ class LogSink:
 
     def __init__(self, path: Path | None, fail: Callable[[BaseException], None]) -> None:
         self._path, self._fail = path, fail
-        self._name = path or Path(os.path.realpath("/dev/stdout"))
         self.error: Exception | None = None
         try:
             self._file = (
@@ -48,6 +47,12 @@ class LogSink:
         self._file.close()
         if self.error:
             raise self.error
+
+    @property
+    def _name(self) -> Path:
+        """Of a file that the shell has opened, Linux gives the last name that it had."""
+        link = f"/dev/fd/{self._file.fileno()}"
+        return self._path or Path(os.path.realpath(link).removesuffix(" (deleted)"))
 
     def _is_replaced(self) -> bool:
         """A file that the shell has opened is followed when it is renamed, but not when erased."""

@@ -1,36 +1,19 @@
 """A phone system's CSV export: a row of tags for each call, found by its file or by its id."""
 
-import csv
 import os
 import re
 import threading
 from collections import defaultdict
-from dataclasses import dataclass
-from datetime import datetime
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path, PurePath
 from urllib.parse import unquote
 
 from streamemo.errors import SourceError
-from streamemo.spreadsheet import Rows, find_table, heading, identifier, read_text, unless_blank
-from streamemo.tagging.dates import DateOrder, find_order, parse_moment
+from streamemo.spreadsheet import Rows, find_table, identifier, read_text
+from streamemo.tagging.call_columns import Columns, Entry, is_header
+from streamemo.tagging.dates import DateOrder, find_order
 from streamemo.tagging.name_pattern import without_extension
-
-# Headings are compared without their spaces.
-_FILE = re.compile(r"path|(call)?(file|(recording|audio)(file)?)(name|path|url)?")
-_ID = re.compile(
-    r"call|id|(call|unique|conversation|contact|interaction)s?id|(call)?uuid|userfield"
-)
-_DATE = re.compile(r"began|(call)?(start(ed(at)?|stamp)?|(start)?date(time)?)|timestamp")
-_TIME = re.compile(r"(call)?(start)?time")  # whole, or to go with a date
-_TIME_OF_DAY = re.compile(r"\d\d?:\d\d.*")
-
-
-@dataclass(frozen=True, slots=True)
-class Entry:
-    parameters: dict[str, str]
-    began: datetime | None
 
 
 class CallList:
@@ -61,7 +44,7 @@ class CallList:
                     raise SourceError(str(error)) from error
 
     def find(self, call: str | None, path: PurePath | None) -> Entry | None:
-        """If the list names no files, a file may be named for its call's id."""
+        """A file that is not listed may be named for its call's id."""
         if path is None:
             return self._by_id.get(call.casefold()) if call else None
         parts = _parts(path.as_posix())
@@ -74,75 +57,62 @@ class CallList:
             namesakes[best[0]] if len(best) == 1 and not _is_elsewhere(best[0], path) else None
         )
         by_id = self._by_id.get((call or "").casefold())
-        if not (by_id or self._by_file):
-            by_id = self._by_id.get(stem)
+        by_id = by_id or (None if namesakes else self._by_id.get(stem))
         return _merged(by_file, by_id) if by_id else by_file
 
     def _read(self, text: str) -> None:
-        """Of a file that has only grown, the earlier rows are not parsed again."""
+        """Of a file that has only grown, each new line is read by itself, so that a faulty one
+        costs no others."""
         known = self._text[: self._text.rfind("\n") + 1]
-        n_known = known.count("\n")
-        has_grown = 0 < self._n_head_lines <= n_known and text.startswith(known)
-        head = "\n".join(text.split("\n", self._n_head_lines)[:-1]) if has_grown else ""
-        blanks = "\n" * (n_known - self._n_head_lines + 1)  # so that lines keep their numbers
-        if has_grown:
-            self._text = text  # a faulty row is not tried again, or it would hold up all later ones
-        try:
-            table = find_table(
-                head + blanks + text[len(known) :] if has_grown else text, _is_header
-            )
-            if table is None:
-                raise ValueError("no header names the calls: it needs a `file` or a `call` column")
-            header, self._n_head_lines, rows = table
-            if not has_grown:
+        n_known, faults = known.count("\n"), []
+        if 0 < self._n_head_lines <= n_known and text.startswith(known):
+            head = "\n".join(text.split("\n", self._n_head_lines)[:-1])
+            for n_before, line in enumerate(text[len(known) :].split("\n"), n_known):
+                try:
+                    self._add(*self._parse(f"{head}\n{line}", n_before - self._n_head_lines))
+                except ValueError as error:
+                    faults.append(error)
+        else:
+            try:
+                header, rows = self._parse(text)
                 self._by_id, self._by_file = {}, defaultdict(dict)
-            self._add(header, rows)
-            self._text = text
-        except ValueError as error:
-            raise ValueError(f"{self.path}, {error}") from None
+                self._add(header, rows)
+            except ValueError as error:
+                faults, text = [error], ""
+        self._text = text
+        if faults:
+            more = f" (and {len(faults) - 1:,} more)" * (len(faults) > 1)
+            raise ValueError(f"{self.path}, {faults[0]}{more}")
+
+    def _parse(self, text: str, n_left_out: int = 0) -> tuple[list[str], Rows]:
+        table = find_table(text, is_header, n_left_out)
+        if table is None:
+            raise ValueError("no header names the calls: it needs a `file` or a `call` column")
+        header, self._n_head_lines, rows = table
+        if text.count('"') % 2 and text[text.rfind('"') - 1] in ",;\t|\n":
+            number = text.count("\n", 0, text.rfind('"')) + 1 + n_left_out
+            raise ValueError(f"line {number}: a quote is not closed")
+        return header, {n: cells for n, cells in rows.items() if not _is_total(cells)}
 
     def _add(self, header: list[str], rows: Rows) -> None:
-        names = list(map(_squeezed, header))
-        files, ids, dates, times = (
-            [at for at, name in enumerate(names) if kind.fullmatch(name)]
-            for kind in (_FILE, _ID, _DATE, _TIME)
-        )
-        times = dates[:1] + times[:1]
-        tags = [at for at in range(len(names)) if at not in (*files, *ids, *times)]
-        starts = {number: _start([cells[at] for at in times]) for number, cells in rows.items()}
-        self._order = self._order or find_order(starts.values())
+        columns = Columns(header)
+        times = (cells[at] for cells in rows.values() for at in columns.dates)
+        self._order = self._order or find_order(times)
         for number, cells in rows.items():
             try:
-                began = parse_moment(starts[number], self._order) if starts[number] else None
+                entry = columns.entry(cells, self._order)
             except ValueError as error:
                 raise ValueError(f"line {number}: {error}") from None
-            entry = Entry({header[at]: identifier(unless_blank(cells[at])) for at in tags}, began)
-            for key in filter(None, (identifier(cells[at]).casefold() for at in ids)):
+            ids = [cells[at].casefold() for at in columns.ids]
+            for key in filter(None, {*ids, *map(identifier, ids)}):
                 self._by_id[key] = _merged(self._by_id.get(key), entry)
-            for parts in filter(None, (_parts(cells[at]) for at in files)):
+            for parts in filter(None, (_parts(cells[at]) for at in columns.files)):
                 namesakes = self._by_file[without_extension(parts[0])]
                 namesakes[parts] = _merged(namesakes.get(parts), entry)
 
 
-def _is_header(cells: list[str]) -> bool:
-    names = [name for name in map(_squeezed, cells) if name]
-    if len(names) < 2 or not any(_FILE.fullmatch(name) or _ID.fullmatch(name) for name in names):
-        return False
-    if repeated := next((name for name in names if names.count(name) > 1), None):
-        raise csv.Error(f"two columns are named `{repeated}`; keep one")
-    return True
-
-
-def _squeezed(cell: str) -> str:
-    return heading(cell).replace(" ", "")
-
-
-def _start(cells: list[str]) -> str:
-    """From a date and a time, either of which may hold both."""
-    given = [cell for cell in cells if unless_blank(cell)]
-    if len(given) == 2 and not _TIME_OF_DAY.fullmatch(given[1]):
-        return max(given, key=len)
-    return given[0] if given and ":" in given[0] else " ".join(given)
+def _is_total(cells: list[str]) -> bool:
+    return cells[0].lower().rstrip(":") in ("total", "totals", "grand total", "sum")
 
 
 def _parts(name: str) -> tuple[str, ...]:
@@ -172,7 +142,4 @@ def _folders_beside(folder: PurePath) -> set[str]:
 
 
 def _merged(earlier: Entry | None, later: Entry) -> Entry:
-    if earlier is None:
-        return later
-    given = {name: value for name, value in later.parameters.items() if value}
-    return Entry(earlier.parameters | given, earlier.began or later.began)
+    return earlier.followed_by(later) if earlier else later

@@ -65,7 +65,7 @@ class NamePattern:
         if not 0 < len(self.keys) <= MOST_FIELDS:
             raise ValueError(f"it needs from 1 to {MOST_FIELDS} fields, such as {{agent}}")
         used = re.findall("%(.)", "".join(self._formats))
-        has_day = {"Y", "y"} & set(used) and {"d", "j"} & set(used)
+        has_day = {*"Yy"} & {*used} and ("j" in used or ("d" in used and {*"mbB"} & {*used}))
         if self._formats and (len(set(used)) < len(used) or not (has_day or used == ["s"])):
             raise ValueError("{began} needs a year, a month and a day, once each, or %s alone")
         return pieces

@@ -9,11 +9,12 @@ from functools import lru_cache
 from streamemo.tags import LONGEST_KEY, LONGEST_VALUE, MOST_TAGS, Tags, tag_key, tag_value
 
 _SECRET_PARTS = re.compile(
-    "token|secret|passw|passphrase|passcode|credential|signature|cookie|authori[sz]ation|bearer"
-    "|(api|access|private|auth)_?key|card_?n(o|um)|credit_?card|security_?code"
+    "token|secret(?!ar)|passw|pword|pincode|cc_?n(o|um)|(account|card|user|sip)(pin|auth)|"
+    "passphrase|passcode|credential|signature|cookie|authori[sz]ation|bearer"
+    "|(api|access|private|auth)_?key|(^|_)keys?(_\\d+)?$|card_?n(o|um)|credit_?card|security_?code"
 )
 _SECRET_WORDS = set(
-    "auth oauth key keys pass pw pwd sig hmac jwt pin otp cvv cvc pan ssn dtmf digits".split()  # noqa: SIM905
+    "auth oauth pass pw pwd psk sig hmac jwt pin otp cvv cvc pan ssn dtmf digits".split()  # noqa: SIM905
 )
 _SECRET_VALUE = re.compile(
     r"""^(bearer\ \S{8,}|basic\ [\w+/=]{16,})$  # as in an HTTP header
@@ -36,7 +37,7 @@ class TagPolicy:
     def select(self, parameters: Tags) -> dict[str, str]:
         tags = {}
         for name, text in parameters.items():
-            key, value = tag_key(name), tag_value(text[: 4 * LONGEST_VALUE])
+            key, value = tag_key(name[: 4 * LONGEST_KEY]), tag_value(text[: 4 * LONGEST_VALUE])
             if key and value and self._is_wanted(key) and not self.is_secret(name, value):
                 tags[key] = value
         return tags
@@ -56,7 +57,7 @@ class TagPolicy:
 
 def parse_globs(texts: Sequence[str]) -> list[str]:
     """Spelt as keys are."""
-    return [re.sub(r"[^\w*?]+", "_", text.lower()) for text in texts]
+    return [re.sub(r"[\s.-]+", "_", text.lower()) for text in texts]
 
 
 def within_limits(tags: Tags, first: Sequence[str]) -> dict[str, str]:
@@ -72,5 +73,5 @@ def _shortened(value: str) -> str:
 
 @lru_cache(maxsize=1024)
 def _names_secret(name: str) -> bool:
-    key = tag_key(re.sub(r"(?<=[a-z])(?=[A-Z\d])", " ", name))
+    key = tag_key(re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=\D)(?=\d)", " ", name))
     return bool(_SECRET_PARTS.search(key) or _SECRET_WORDS & set(key.split("_")))

@@ -26,7 +26,8 @@ from streamemo.tags import LONGEST_KEY, LONGEST_VALUE, MOST_TAGS, USUAL_KEYS, Ta
 from streamemo.text import encodable
 
 if TYPE_CHECKING:
-    from streamemo.tagging.call_list import CallList, Entry
+    from streamemo.tagging.call_columns import Entry
+    from streamemo.tagging.call_list import CallList
 
 OVER_LIMITS = (
     f"some of its tags were cut or left out: a call may have {MOST_TAGS}, with {LONGEST_KEY} "
@@ -104,10 +105,17 @@ class Tagger:
         return [*events, replace(event, **fields)]
 
     def _began(self, details: Details, entry: Entry | None) -> datetime | None:
-        if stated := details.captured or (entry and entry.began) or details.named:
+        """A list that gives only the date leaves the time to the file, if they agree."""
+        listed, modified = entry.began if entry else None, from_timestamp(details.source.modified_s)
+        if entry and listed and not entry.has_time:
+            own = (
+                m for m in (details.named, modified) if m and m.astimezone().date() == listed.date()
+            )
+            listed = next(own, listed)
+        if stated := details.captured or listed or details.named:
             return stated
         self.undated.add(details.source)
-        return from_timestamp(details.source.modified_s)
+        return modified
 
     def _limited(self, tags: Tags, details: Details) -> dict[str, str]:
         kept = within_limits(tags, first=(*self.common, *USUAL_KEYS))

@@ -43,9 +43,10 @@ def test_a_bounded_table_counts_each_call_that_it_forgets_once():
     table = CallTable(bounded=True)
     for n in range(3 * MOST_ENDED):
         for event in (START, END):
-            for role in ("caller", "mixed"):
+            for role in ("caller", "mixed", "agent")[n % 2 :]:
                 folded(table, event, stream=f"{role}{n}", role=role, call=f"c{n}")
-    assert table.n_forgotten_calls + len(table.calls()) == 3 * MOST_ENDED
+    kept = [call for call in table.calls() if set(call.sides) != {"agent"}]
+    assert table.n_forgotten_calls + len(kept) == 3 * MOST_ENDED
 
 
 def test_a_stream_that_was_taken_for_lost_goes_on_when_it_is_heard_again():

@@ -111,6 +111,10 @@ def test_it_tells_of_what_may_be_left(log):
     shutil.copy(log, f"{log}.1")
     said = run_here("erase", log, "--call", "gone").stdout
     assert ("had not ended" in said, f"may hold more: {log}.1" in said) == (True, True)
+    write_log(log, call_events("a", tags={"customer": "+44"}) + call_events("bad_+44.wav"))
+    assert "they have customer" in run_here("erase", log, "--tag", "custmer=+44").stdout
+    said = run_here("erase", log, "--tag", "customer='+44").stdout
+    assert ("Erased 1 call" in said, "should go:\n  bad_+44.wav" in said) == (True, True)
 
 
 @posix_only
@@ -151,6 +155,7 @@ def test_a_monitor_whose_output_the_shell_sends_to_the_log_goes_on_in_the_new_fi
         monitor = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=file, bufsize=0)
     monitor.stdin.write(raw(speech[:8000], "ULAW"))
     wait_until(lambda: "stdin" in log.read_text())
+    log = log.rename(log.with_suffix(".1"))
     assert run("erase", log, "--call", "gone").returncode == 0
     monitor.communicate(timeout=40)
     assert [e["stream"] for e in of_type(parse(log.read_text()), "stream_end")] == [
@@ -160,9 +165,11 @@ def test_a_monitor_whose_output_the_shell_sends_to_the_log_goes_on_in_the_new_fi
 
 
 @linux_only
-def test_another_programs_log_is_left_alone_while_it_writes(log):
-    with log.open("a"):
-        assert "is writing to" in refusal("erase", log, "--call", "gone")
+def test_another_programs_log_is_left_alone_while_it_writes(log, listener):
+    monitor = listener("rtp://:0", "--log", log)
+    with log.open("a") as file, subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=file):
+        assert "cat is writing to" in refusal("erase", log, "--call", "gone")
+    monitor.stop()
     assert parse(log.read_text()) == GONE + KEPT
 
 

@@ -98,6 +98,9 @@ def test_a_call_is_dated_by_its_list_or_its_name_or_else_its_file(call, tmp_path
         "does not fit --name-pattern (and 1 more",
     ):
         assert fact in done.stderr
+    listed.write_text("File;Date\n20200101-000000_listed;2019-05-05\nplain;2023-07-22")
+    batch(folder, log, "--call-list", listed, env={"TZ": "UTC"})
+    assert datetime.fromisoformat(report_rows(log)[3]["began"]).timestamp() == 1_690_000_000
 
 
 def test_a_role_in_a_name_keeps_the_agent_from_being_analysed(call, tmp_path):
@@ -107,6 +110,9 @@ def test_a_role_in_a_name_keeps_the_agent_from_being_analysed(call, tmp_path):
     events = parse(done.stdout)
     assert roles_of(events) == [("agent", False), ("caller", True)]
     assert [notice["kind"] for notice in of_type(events, "notice")] == ["source_error"] * 2
+    assert [row["analysed"] for row in report_rows(write_log(tmp_path / "log", events))] == [
+        "fully"
+    ]
 
 
 @linux_only
@@ -168,6 +174,13 @@ def test_a_new_recording_under_an_old_name_is_another_call_and_a_mended_one_is_n
         assert batch(folder, log, *flags).returncode == 0
         done = run_here("report", log, "-o", tmp_path / "r.csv")
         assert done.stderr == f"streamemo: wrote {tmp_path / 'r.csv'}, with 3 calls\n"
+
+
+def test_resume_knows_a_moved_recording_and_redoes_one_that_was_not_analysed(folder, tmp_path):
+    batch(folder, log := tmp_path / "log", "--roles", "agent")
+    assert "read 6 recordings" in batch(folder, log, "--resume").stderr
+    assert "6 already" in batch(folder.rename(tmp_path / "archive"), log, "--resume").stderr
+    assert [row["analysed"] for row in report_rows(log)] == ["fully"] * 6
 
 
 def test_resume_goes_on_from_a_log_of_the_first_release(call, tmp_path):

@@ -4,7 +4,8 @@ from pathlib import PurePath
 import pytest
 
 from streamemo.errors import SourceError
-from streamemo.tagging.call_list import CallList, Entry
+from streamemo.tagging.call_columns import Entry
+from streamemo.tagging.call_list import CallList
 from streamemo.tagging.dates import DateOrder
 
 LOCAL, IN_UTC = datetime(2026, 3, 4, 15, 5).astimezone(), datetime(2026, 3, 4, 15, 5, tzinfo=UTC)
@@ -50,11 +51,38 @@ def test_however_it_was_saved(read, text, encoding):
         ("1772636700", None, IN_UTC),
         ("2026-03-04 16:05 UTC+1", None, IN_UTC),
         ("2026-03-04 15:05 UTC", None, IN_UTC),
+        ("4.3.2026 15.05", None, LOCAL),
+        ("07:05:00 PST 2026-03-04", None, IN_UTC),
         ("", None, None),
     ],
 )
 def test_dates(read, cell, order, expected):
     assert read(f"file,start\na.wav,{cell}", order).find(None, A).began == expected
+
+
+@pytest.mark.parametrize(
+    ("headings", "cells", "expected"),
+    [
+        ("Date;Start", "2026-03-04;15:05:00", LOCAL),
+        ("Date;Time", "2026-03-04 00:00:00;15:05", LOCAL),
+        *[("Date;Time", f"04.03.26;{time}", LOCAL) for time in ("15.05.00", "15h05", "150500")],
+        ("Date;Time", "46085;0,628472222", LOCAL),
+        ("Date;Call Time;Start Time", "2026-03-04;00:03:25;15:05", LOCAL),
+        ("Date;Start Time (UTC)", "2026-03-04;2026-03-04 15:05", IN_UTC),
+    ],
+)
+def test_a_date_and_a_time_in_columns_of_their_own(read, headings, cells, expected):
+    assert read(f"file;{headings}\na.wav;{cells}").find(None, A) == Entry({}, expected)
+
+
+def test_a_phone_systems_own_habits(read):
+    listed = read(
+        "Report type:,Recording\nSid,Recording,Start,Team,Ref,dst,Disposition\n"
+        "17.0,Yes,2026-03-04 15:05,NA,12.000,101,ANSWERED\n"
+        "17.0,Yes,2026-03-04 15:06,,,102,NO ANSWER\nTotals,,2 calls\n"
+    )
+    tags = {"Team": "NA", "Ref": "12.000", "dst": "101", "Disposition": "ANSWERED"}
+    assert listed.find(None, PurePath("/17.0.wav")) == Entry(tags, LOCAL)
 
 
 @pytest.mark.parametrize(
@@ -64,6 +92,9 @@ def test_dates(read, cell, order, expected):
         ("file,start\na.wav,13/03/2026\nb.wav,03/14/2026", "line 3: .*day"),
         ("file,start\na.wav,15:05", "line 2: '15:05' is not a date"),
         ("file,start\na.wav,2026-03-04 15:05 IST", "is not a date"),
+        ("file,start\na.wav,26-03-04 15:05", "year in full"),
+        ("file,date,time\na.wav,2026-03-04,noonish", "'noonish' is not"),
+        ('file,agent\na.wav,"x\nb.wav,y\n', "line 2: a quote"),
         ("file,agent\na.wav,x,y", "line 2: more cells"),
         ("file,Agent,agent\n", "two columns"),
         ("name,agent\na.wav,x", "`file` or a `call`"),
@@ -84,7 +115,7 @@ def test_a_row_is_not_given_to_a_namesake_next_door_nor_by_its_own_number(read, 
     for name in ("mon", "tue"):
         (tmp_path / name).mkdir()
     listed = read("id,file,agent\n1,mon/2.wav,x\n2,mon/1.wav,y\n")
-    assert listed.find(None, tmp_path / "mon/1.wav").parameters == {"agent": "y"}
+    assert listed.find(None, tmp_path / "mon/1.wav").parameters["agent"] == "y"
     assert listed.find(None, tmp_path / "tue/1.wav") is None
 
 
@@ -99,8 +130,7 @@ def test_rows_that_are_added_are_found_even_after_a_faulty_one(read):
     add("y,2")
     add("2,q\nX,3,\n")
     with pytest.raises(SourceError, match="line 6: more cells"):
-        add("z,4,a,b\n")
-    add("w,5,q\n")
+        add('z,4,a,b\nz,"4\nw,5,q\n')
     found = [listed.find(call, None) for call in "xyzw"]
     assert [e and tuple(e.parameters.values()) for e in found] == [
         ("3", "q"),

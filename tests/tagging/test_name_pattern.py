@@ -35,7 +35,17 @@ def test_names(pattern, path, expected):
 
 
 @pytest.mark.parametrize(
-    "pattern", ["plain", "{a", "{a}{b}", "{began}", "{a:%Y}", "{began:%H%M}", "{began:%Y%m%d%Q}"]
+    "pattern",
+    [
+        "plain",
+        "{a",
+        "{a}{b}",
+        "{began}",
+        "{a:%Y}",
+        "{began:%Y%d}",
+        "{began:%H%M}",
+        "{began:%Y%m%d%Q}",
+    ],
 )
 def test_a_pattern_that_cannot_work_is_refused(pattern):
     with pytest.raises(SourceError, match="--name-pattern"):
@@ -57,6 +67,11 @@ def test_what_was_put_in_a_name_comes_out(values):
     [
         ("q-400-5551234-20260304-090507-1772615107.42.wav", LOCAL),
         ("2026-03-04T09:05:07Z.wav", IN_UTC),
+        ("20260304T090507Z_7.wav", IN_UTC),
+        ("GMT20260304-090507_Recording.m4a", IN_UTC),
+        ("20260304-010507-0800.wav", IN_UTC),
+        ("20260304-090507-1042.wav", LOCAL),
+        ("2026-03-04 09.05.07 PM.wav", LOCAL.replace(hour=21)),
         ("0020260304090507.wav", None),
         ("20990304-090507.wav", None),
     ],

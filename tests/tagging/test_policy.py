@@ -6,7 +6,8 @@ from streamemo.tagging.policy import TagPolicy, parse_globs, within_limits
 from streamemo.tags import LONGEST_KEY, LONGEST_VALUE, MOST_TAGS
 
 SECRET_NAMES = """token Token authToken X-Auth-Token api_key apiKey APIKEY key password SIP_PASSWD
-secret sig Authorization cookie PIN accountPin pin2 cvv cardNumber signature"""
+secret sig Authorization cookie PIN accountPin pin2 cvv cardNumber signature CVV2 PINCODE accountpin
+cc_number SIPAUTH psk"""
 
 
 @pytest.mark.parametrize("name", SECRET_NAMES.split())
@@ -30,7 +31,20 @@ def test_so_can_a_value(value):
 
 
 def test_ordinary_words_are_not_taken_for_secrets():
-    tags = dict.fromkeys(["author", "shipping", "keyword", "company", "design"], "basic plan")
+    tags = dict.fromkeys(
+        [
+            "author",
+            "shipping",
+            "keyword",
+            "company",
+            "design",
+            "secretary",
+            "key_account",
+            "नाम",
+            "नीम",
+        ],
+        "basic plan",
+    )
     assert TagPolicy().select(tags) == tags
 
 

@@ -89,6 +89,11 @@ def test_a_call_has_one_row_which_its_tags_name():
     assert not re.search(r"\bok\b|baseline|outbound", "\n".join(lines))
 
 
+def test_each_part_of_a_long_name_gets_some_room():
+    tags = {"agent": "The night shift's lead", "queue": "deliveries", "customer": "+442079460004"}
+    assert screen(stream("s", tags=tags))[2].startswith("> The … · deli… · …60004 ")
+
+
 def test_typing_after_a_slash_filters_the_rows_but_not_the_count_of_alerts():
     events = [*floor(), Alert(stream="af4e:inbound#7", rule="r", emotion="anger", at=6, text="t")]
     keys = [*"/Queue=quotex", "backspace", "enter"]

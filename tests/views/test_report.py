@@ -128,6 +128,26 @@ def test_rotated_logs_in_any_order_and_copies_of_them_give_the_same_rows(log, tm
     assert report_rows(log, *sorted(tmp_path.glob("log.*"))) == expected
 
 
+def test_logs_that_overlap_count_each_call_once(log, tmp_path):
+    events = [event for n in range(4) for event in call_events(f"c{n}", "=AA!", later(n))]
+    expected = report_rows(write_log(log, events))
+    parts = [
+        write_log(tmp_path / f"{n}", part) for n, part in enumerate([events[8:], events[6:15]])
+    ]
+    assert report_rows(log, *parts) == expected
+
+
+def test_a_call_that_began_before_the_logs_does_not_look_calm(log):
+    rows = report_rows(write_log(log, call_events("c", "AAA!==")[5:]))
+    assert cells(rows, "alerts", "analysed", "opening") == [("1", "partly", "unknown")]
+
+
+def test_after_a_transfer_an_alert_stays_with_the_agent_who_had_it(log):
+    first = call_events("c", "AAA!", tags={"agent": "1"}, reason="idle")
+    second = call_events("c", "=", later(1), {"agent": "2", "team": "t"}, stream="c#2")
+    assert cells(report_rows(write_log(log, first + second)), "agent", "team") == [("1", "t")]
+
+
 @pytest.mark.parametrize("text", ["=1+1", "+44 20", "-2", "@SUM(A1)", " =1", "x;=1+1", '"=1'])
 def test_no_cell_is_a_formula(log, text):
     write_log(log, call_events(text, tags={"customer": text, text: "v"}, node=text, id="r-1"))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from streamemo.errors import CorpusError
 from streamemo.labels import canonical_label
-from streamemo.spreadsheet import Rows, find_table, heading, identifier, read_text, unless_blank
+from streamemo.spreadsheet import Rows, find_table, heading, identifier, read_text
 from streamemo.training.corpus.clips import Clip
 from streamemo.training.corpus.time_columns import TimeColumns, is_time_heading
 
@@ -16,13 +16,14 @@ _HEADINGS = {
     "speaker": ("speaker", "speaker id"),
     "fold": ("fold",),
 }
+_BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-")
 
 
 def read_manifest(path: Path) -> list[Clip]:
     header, rows = _read_table(path)
     columns, folder, clips = _columns(header), path.resolve().parent, []
     others = {
-        name: [unless_blank(cells[at]) for cells in rows.values()]
+        name: [_unless_blank(cells[at]) for cells in rows.values()]
         for at, name in enumerate(map(heading, header))
         if at not in columns.values()
     }
@@ -71,10 +72,14 @@ def _columns(cells: list[str]) -> dict[str, int]:
     return columns
 
 
+def _unless_blank(cell: str) -> str:
+    return "" if cell.lower() in _BLANKS else cell
+
+
 def _clip(row: dict[str, str], start_s: float, end_s: float | None, folder: Path) -> Clip:
     if not row["path"] or "\0" in row["path"]:
         raise ValueError("it has no path")
-    given = {name: unless_blank(text) for name, text in row.items()}
+    given = {name: _unless_blank(text) for name, text in row.items()}
     return Clip(
         (folder / row["path"].replace("\\", "/")).resolve(),
         canonical_label(given.get("emotion", "")),

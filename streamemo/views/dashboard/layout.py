@@ -22,6 +22,7 @@ METER_CELLS, STATUS_CELLS, FLAG_CELLS = 3, 18, 8
 MOST_BARS = 12
 ROW_CELL_S = 2.0
 POOR_LOSS = 0.01
+BETWEEN = " · "
 NEAR_ALERT = 0.5
 
 
@@ -57,8 +58,7 @@ def draw(picture: Picture, width: int, height: int) -> list[Text]:
         lines.append(Text("  No call matches" if picture.all_rows else "  No calls yet", "dim"))
     lines += [*detail, _rule("Recent", width)]
     for event, row in picture.recent[-max(n_free - n_rows, 1) :]:
-        label = row.name if row else stream_label(event)
-        name = _fit(label, min(columns.name, cell_len(label)), _is_named(row))
+        name = _name(row.name_parts if row else [stream_label(event)], columns.name)
         lines.append(Text.assemble((f"{time_of_day(event)} ", "dim"), f"{name} ", describe(event)))
     lines += [Text()] * (height - len(lines))
     left, right = picture.footer
@@ -99,7 +99,7 @@ class _Columns:
         self._time = max([4, *(len(clock(row.position_s)) for row in rows)])
         others = 2 + self._time + METER_CELLS + STATUS_CELLS + FLAG_CELLS + 15
         free = max(width - others, 12)
-        longest_name = max((cell_len(row.name) for row in rows), default=0)
+        longest_name = max((cell_len(_name(row.name_parts, width)) for row in rows), default=0)
         self.name = max(min(longest_name, free - max(free // 4, 8)), 4)
         self._timeline = free - self.name
 
@@ -111,7 +111,9 @@ class _Columns:
     def row(self, row: Row, is_selected: bool) -> Text:
         record = row.record
         line = Text("> " if is_selected else "  ", "" if row.is_live else "dim")
-        line.append(_fit(row.name, self.name, _is_named(row)), "bold" if is_selected else "")
+        line.append(
+            _fit(_name(row.name_parts, self.name), self.name), "bold" if is_selected else ""
+        )
         line.append(f" {clock(row.position_s):>{self._time}} ")
         if row.meter:
             line.append(_bar(1 - row.meter.level_db / QUIETEST_DB, METER_CELLS), "green")
@@ -148,8 +150,19 @@ def _flag(row: Row) -> tuple[str, str]:
     return f"{min(loss, 0.99):.0%} lost" * (loss >= POOR_LOSS), "yellow"
 
 
-def _is_named(row: Row | None) -> bool:
-    return row is not None and names_somebody(row.call.tags)
+def _name(parts: list[str], n_cells: int) -> str:
+    """The longest parts are cut first. Words keep their starts, and numbers and ids their ends."""
+    widths = [min(cell_len(part), n_cells) for part in parts]
+    while sum(widths) + len(BETWEEN) * (len(parts) - 1) > n_cells and max(widths) > 1:
+        widths[widths.index(max(widths))] -= 1
+    return BETWEEN.join(
+        _fit(part, width, keeps_start=len(parts) > 1 and not any(map(str.isdigit, part)))
+        for part, width in zip(parts, widths, strict=True)
+    )
+
+
+def _is_named(row: Row) -> bool:
+    return names_somebody(row.call.tags)
 
 
 def _status(row: Row) -> tuple[str, str]:

@@ -9,7 +9,7 @@ from streamemo.calls.call_table import CallTable
 from streamemo.calls.stream_record import StreamRecord
 from streamemo.calls.unanalysed_time import describe_unanalysed
 from streamemo.status import Meter
-from streamemo.tags import call_name
+from streamemo.tags import name_parts
 from streamemo.text import printable
 
 
@@ -23,9 +23,9 @@ class Row:
     meter: Meter | None
 
     @property
-    def name(self) -> str:
+    def name_parts(self) -> list[str]:
         call_id = " ".join(filter(None, (self.record.first.node, self.call.name)))
-        return printable(call_name(self.call.tags, call_id))
+        return list(map(printable, name_parts(self.call.tags, call_id)))
 
     @property
     def is_alerting(self) -> bool:

@@ -22,6 +22,7 @@ FRAME_S, BUSY_FRAME_S = 0.125, 0.5
 FEW_STREAMS, BUSY_STREAMS = 4, 20
 MOST_RECENT = 60
 LONGEST_SEARCH = 40
+LINES_AFTER_DEMO = 6
 _MOVES = {"up": -1, "k": -1, "down": 1, "j": 1, "page_up": -10, "page_down": 10}
 
 
@@ -101,7 +102,8 @@ class Dashboard:
                                 quit()
                             self.press(key)
                 if self._recent:
-                    console.print(self.render(console.width, console.height - 2, final=True))
+                    height = console.height - (LINES_AFTER_DEMO if self._subtitle else 2)
+                    console.print(self.render(console.width, height, final=True))
             except OSError:  # the terminal has gone
                 quit()
 

@@ -1,5 +1,6 @@
 """A report as CSV: a row for each call, or for each group of calls."""
 
+import codecs
 import csv
 import io
 import re
@@ -67,7 +68,7 @@ def _call_cells(summary: Summary, urls: RecordingUrl | None) -> list[object]:
         summary.began and summary.began.isoformat(timespec="seconds"),
         f"{summary.duration_s:.2f}",
         summary.n_alerts,
-        f"{summary.alert_times_s[0]:.2f}" if summary.n_alerts else None,
+        f"{min(times_s):.2f}" if summary.n_alerts and (times_s := summary.alert_times_s) else None,
         f"{anger_s:.2f}",
         f"{summary.unanalysed_s:.2f}",
         summary.analysed,
@@ -97,9 +98,11 @@ def _text(text: str) -> str:
 
 def _csv(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
     """Excel needs the byte order mark to read anything but ASCII."""
-    buffer = io.StringIO()
-    writer = csv.writer(buffer)
+    buffer = io.BytesIO()
+    text = io.TextIOWrapper(buffer, "utf-8", newline="")
+    writer = csv.writer(text)
     writer.writerow(headings)
     writer.writerows(rows)
-    text = buffer.getvalue()
-    return text.encode("ascii" if text.isascii() else "utf-8-sig")
+    text.flush()
+    data = buffer.getvalue()
+    return data if data.isascii() else codecs.BOM_UTF8 + data
