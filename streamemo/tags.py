@@ -22,7 +22,7 @@ def tag_key(name: str) -> str:
 
 
 def tag_value(text: str) -> str:
-    return " ".join(encodable(text).split())
+    return " ".join(encodable(text).replace("\0", " ").split())  # some exports pad with NUL
 
 
 def parse_tag(text: str) -> tuple[str, str]:

@@ -49,7 +49,7 @@ def test_ordinary_words_are_not_taken_for_secrets():
 
 
 def test_the_user_chooses_but_a_glob_never_keeps_a_secret():
-    given = {"Agent Name": " A\n B ", "agent-id": "1", "from": "2", "issue_key": "3", "token": "4"}
+    given = {"Agent Name": " A\n B\0", "agent-id": "1", "from": "2", "issue_key": "3", "token": "4"}
     assert TagPolicy(parse_globs(["Agent*", "Issue Key"]), ["*_id"]).select(given) == {
         "agent_name": "A B",
         "issue_key": "3",
