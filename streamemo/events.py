@@ -259,7 +259,7 @@ def parse_events(lines: Iterable[bytes | str], skim: bool = False) -> list[Event
 
 def began_of(event: Event) -> datetime | None:
     """When its audio was recorded or, failing that, when it was logged."""
-    return (isinstance(event, StreamStart | Notice) and event.began) or event.time
+    return (isinstance(event, (StreamStart, Notice)) and event.began) or event.time
 
 
 def tags_of(event: Event) -> dict[str, str]:

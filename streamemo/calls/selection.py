@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from datetime import date, timedelta
+from functools import lru_cache
 
 from streamemo.calls.call_table import FAILURES, CallTable
 from streamemo.calls.summary import Analysed, Summary, summarise
@@ -11,6 +12,7 @@ from streamemo.tags import TagFilter, in_usual_order
 from streamemo.text import count
 
 MOST_MENTIONED = 12
+QUARTER_S = 900  # days begin on a quarter hour in every zone, and local time is slow to find
 
 
 class Selection:
@@ -61,10 +63,15 @@ class Selection:
     def _is_wanted(self, event: Event) -> bool:
         if not (moment := began_of(event)):
             return True
-        day = moment.astimezone().date()
+        day = _local_day(int(moment.timestamp() // QUARTER_S))
         if event.stream is not None or (isinstance(event, Notice) and event.kind in FAILURES):
             self._days.add(day)
         return self.day in (None, day)
+
+
+@lru_cache
+def _local_day(n_quarters: int) -> date:
+    return date.fromtimestamp(n_quarters * QUARTER_S)
 
 
 def no_such_tag(key: str, table: CallTable) -> str:

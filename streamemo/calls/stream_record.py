@@ -160,8 +160,7 @@ class StreamRecord:
         self.coverage.add(event, self.first)
         if isinstance(event, TaggedEvent):
             if event.tags and event.tags != self.tags:
-                shared = {intern(key): intern(value) for key, value in event.tags.items()}
-                self.tags = {**self.tags, **shared}
+                self.tags = {**self.tags, **event.tags} if self.tags else event.tags
             self.recording_url = event.recording_url or self.recording_url
         if isinstance(event, StreamEnd):
             self.position_s, self.end = event.duration, event

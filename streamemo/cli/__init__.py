@@ -1,5 +1,7 @@
 """The command line: parsing and wiring only. A command imports what it needs when it runs."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -21,6 +23,12 @@ def main() -> None:
     except StreamemoError as error:
         print_message(str(error))
         sys.exit(1)
+
+
+def keep_all_objects() -> None:
+    """For a command that keeps nearly all that it makes: collecting would only cost time."""
+    gc.disable()
+    atexit.register(gc.freeze)
 
 
 def use_one_thread() -> None:

@@ -1,6 +1,5 @@
 """The `erase` command."""
 
-import gc
 import glob
 import re
 from collections.abc import Iterator, Sequence
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from streamemo.cli import keep_all_objects
 from streamemo.cli.options import TagChoices
 from streamemo.errors import StreamemoError
 from streamemo.tags import TagFilter, as_logged
@@ -63,7 +63,7 @@ def erase(
             )
     before = _cut_off(older_than) if older_than else None
     survey = Survey(Choice(list(map(as_logged, call or ())), TagFilter.parse(tag or ()), before))
-    gc.disable()  # nearly all that it makes is kept, so collecting would only cost time
+    keep_all_objects()
     done = erase_lines([log.name for log in oldest_first(logs)], survey, dry_run=dry_run)
 
     print(*map(printable, _account(survey, done, dry_run)), OUT_OF_REACH, sep="\n")

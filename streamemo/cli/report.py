@@ -1,12 +1,12 @@
 """The `report` command."""
 
-import gc
 from datetime import date, timedelta
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from streamemo.cli import keep_all_objects
 from streamemo.cli.options import RecordingUrlTemplate, TagChoices, print_message, split_commas
 from streamemo.errors import StreamemoError
 from streamemo.files import check_writable, write_whole
@@ -60,7 +60,7 @@ def report(
     selection = Selection(_parse_day(day) if day else None, TagFilter.parse(tag or ()))
     keys = list(dict.fromkeys(map(tag_key, split_commas(by))))
     urls = RecordingUrl(recording_url) if recording_url else None
-    gc.disable()  # nearly all that it makes is kept, so collecting would only cost time
+    keep_all_objects()
     n_skipped = fold_logs(logs, selection.table, print_message)
     calls = selection.calls()
     for key in keys if calls else ():
