@@ -241,7 +241,10 @@ def interfaces(data):
             ["capture", f"{audio_s / timed([*STREAMEMO, 'listen', capture])[0]:.0f}× real time"]
         )
 
-        calls = listen(call_files(data), "default")
+        calls = [  # with a `file`, each repeat would replace the one before
+            [{name: value for name, value in event.items() if name != "file"} for event in events]
+            for events in listen(call_files(data), "default")
+        ]
         with open(log := Path(folder, "log.jsonl"), "w") as file:
             n_events = 0
             while n_events < 1_000_000:
@@ -255,11 +258,10 @@ def interfaces(data):
             ["tail"],
             ["tail", "--alerts"],
             ["tail", "--dashboard"],
-            ["report", "-o", f"{folder}/r.html"],
         ):
             rows.append(
                 [
-                    f"{' '.join(arguments[: 1 + (len(arguments) == 2)])}, a million events",
+                    f"{' '.join(arguments)}, a million events",
                     f"{timed([*STREAMEMO, *arguments, log])[0]:.1f} s",
                 ]
             )
