@@ -70,7 +70,7 @@ def _reach_hub() -> None:
     def ask() -> None:
         try:
             url = huggingface_hub.hf_hub_url(REPOSITORY, FILE, revision=REVISION)
-            outcome.set_result(huggingface_hub.get_hf_file_metadata(url))
+            outcome.set_result(huggingface_hub.get_hf_file_metadata(url, timeout=REACH_S))
         except Exception as error:
             outcome.set_exception(error)
 
