@@ -30,11 +30,15 @@ def read_text(path: Path) -> str:
 
 
 def find_table(
-    text: str, is_header: Callable[[list[str]], object], n_left_out: int = 0
+    text: str,
+    is_header: Callable[[list[str]], object],
+    is_repeat: Callable[[list[str], list[str]], object],
+    n_left_out: int = 0,
 ) -> tuple[list[str], int, Rows] | None:
     """The first line that is a header, its number, and each later line's cells.
 
-    Raises ValueError, which names the line. `is_header` may raise csv.Error for that. Lines are
+    `is_repeat` takes a later line and the header, and finds where two files were joined.
+    Raises ValueError, which names the line. Either function may raise csv.Error for that. Lines are
     numbered as if `n_left_out` came after the header.
     """
     for delimiter in ",;\t|":
@@ -46,7 +50,7 @@ def find_table(
             number, rows = reader.line_num, {}
             for cells in reader:
                 is_comment = cells and cells[0].startswith("#") and not "".join(cells[1:]).strip()
-                if not "".join(cells).strip() or is_comment or _repeats(cells, header):
+                if not "".join(cells).strip() or is_comment or is_repeat(cells, header):
                     continue
                 if "".join(cells[len(header) :]).strip():
                     raise csv.Error(
@@ -58,11 +62,6 @@ def find_table(
         except csv.Error as error:
             raise ValueError(f"line {reader.line_num + n_left_out}: {error}") from None
     return None
-
-
-def _repeats(cells: list[str], header: list[str]) -> bool:
-    """As it does where two files were joined."""
-    return all(heading(a) == heading(b) for a, b in zip(cells, header, strict=False))
 
 
 def heading(cell: str) -> str:

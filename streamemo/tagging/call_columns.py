@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from datetime import UTC, datetime, time
 
+from streamemo.spreadsheet import heading
 from streamemo.tagging.dates import DateOrder, parse_moment, time_of_day, with_zone
 from streamemo.tags import tag_key
 
@@ -50,6 +51,11 @@ def is_header(cells: list[str]) -> bool:
     if repeated := next((name for name in names if names.count(name) > 1), None):
         raise csv.Error(f"two columns are named `{repeated}`; keep one")
     return True
+
+
+def repeats_header(cells: list[str], header: list[str]) -> bool:
+    """`is_header` would take a row for one if a tag's value were `call` or `recording`."""
+    return all(heading(a) == heading(b) for a, b in zip(cells, header, strict=False))
 
 
 class Columns:

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 from streamemo.errors import SourceError
 from streamemo.spreadsheet import Rows, find_table, identifier, read_text
-from streamemo.tagging.call_columns import Columns, Entry, is_header
+from streamemo.tagging.call_columns import Columns, Entry, is_header, repeats_header
 from streamemo.tagging.dates import DateOrder, find_order
 from streamemo.tagging.name_pattern import without_extension
 
@@ -85,7 +85,7 @@ class CallList:
             raise ValueError(f"{self.path}, {faults[0]}{more}")
 
     def _parse(self, text: str, n_left_out: int = 0) -> tuple[list[str], Rows]:
-        table = find_table(text, is_header, n_left_out)
+        table = find_table(text, is_header, repeats_header, n_left_out)
         if table is None:
             raise ValueError("no header names the calls: it needs a `file` or a `call` column")
         header, self._n_head_lines, rows = table

@@ -109,3 +109,11 @@ def test_phone_numbers_and_a_recordings_length_are_not_a_span(tmp_path):
     text = "path,emotion,from,to,duration,rater,age\n"
     text += "a.wav,anger,+15550100,201,61,1,30\na.wav,anger,+15550100,201,61,2,30"
     assert [(clip.start_s, clip.end_s) for clip in manifest(tmp_path, text)] == [(0, None)]
+
+
+def test_a_joined_manifests_header_may_differ_from_the_first(tmp_path):
+    (path := tmp_path / "list.csv").write_text("path,emotion\na.wav,anger\nfile,label,x\nb.wav,sad")
+    assert [clip.emotion for clip in load_corpus(path)] == ["anger", "sadness"]
+    path.write_text("path,emotion,x\na.wav,anger\nemotion,path,path\n")
+    with pytest.raises(CorpusError, match="line 3: two columns"):
+        load_corpus(path)

@@ -46,13 +46,13 @@ def _read_table(path: Path) -> tuple[list[str], Rows]:
     except ValueError as error:
         raise CorpusError(str(error)) from error
     try:
-        table = find_table(text, _columns)
+        table = find_table(text, _columns, lambda cells, _: _columns(cells))
     except ValueError as error:
         raise CorpusError(f"{path}, {error}") from None
     if table is None:
         raise CorpusError(f"{path} has no header line with the columns `path` and `emotion`")
     header, _, rows = table
-    return header, {number: cells for number, cells in rows.items() if not _columns(cells)}
+    return header, rows
 
 
 def _columns(cells: list[str]) -> dict[str, int]:
