@@ -11,6 +11,7 @@ VERSION = 1
 UNCERTAIN = "uncertain"
 ANGER, NEUTRAL = "anger", "neutral"
 EMOTIONS = (ANGER, "boredom", "disgust", "fear", "happiness", NEUTRAL, "sadness", "surprise")
+CALLER, AGENT, MIXED = "caller", "agent", "mixed"
 LONGEST_HOLD_S = 1800.0  # a caller who is heard again any later is making another call
 
 Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e10)]

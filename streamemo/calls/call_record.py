@@ -11,7 +11,6 @@ from streamemo.tags import Tags
 
 LEGS_APART_S = 60.0  # how long after one side of a call has ended another may still begin
 MOST_CANDIDATES = 16  # of the calls with one id, the latest that a stream may belong to
-FINAL_REASONS = (EndReason.HANGUP, EndReason.BYE, EndReason.END_OF_INPUT)
 _PAUSES = (EndReason.IDLE, EndReason.FORMAT_CHANGED)  # after these, no audio is missed
 
 
@@ -73,6 +72,11 @@ class CallRecord:
         """It is only an agent's side, whose caller has another id or none."""
         return all(stream.is_left_out for stream in self.streams)
 
+    @property
+    def wanted_sides(self) -> list[list[CallPart]]:
+        """Those that were not left out on purpose."""
+        return [side for side in self.sides.values() if not side[0].stream.is_left_out]
+
     def time_of(self, emotions: Container[str]) -> float:
         return sum(stream.time_of(emotions) for stream in self.streams)
 
@@ -87,13 +91,13 @@ class CallRecord:
 
     def includes(self, stream: StreamRecord) -> bool:
         """Whether a stream with its id and recording is part of it, and not of another call."""
-        side = self.sides.get(stream.side, [])
         if stream.file:
             return True
+        side = self.sides.get(stream.side, [])
         if stream.recording:  # the same name again is the same recording, read in another run
             return all(part.stream.first.stream != stream.first.stream for part in side)
         before = side[-1].stream if side else None
-        if before and not (_was_cut(before) and _wait_s(before.spoke_at, stream) > -1):
+        if before and not (before.was_cut and _wait_s(before.spoke_at, stream) > -1):
             return False
         return any(_may_follow(stream, other) for other in self.streams[-MOST_CANDIDATES:])
 
@@ -148,13 +152,8 @@ def _order(stream: StreamRecord) -> float:
     return stream.first.time.timestamp() if stream.first.time else 0.0
 
 
-def _was_cut(stream: StreamRecord) -> bool:
-    """Whether it stopped with no word that its call was over."""
-    return stream.end is None or stream.end.reason not in FINAL_REASONS
-
-
 def _may_follow(stream: StreamRecord, other: StreamRecord) -> bool:
-    longest_s = LONGEST_HOLD_S if _was_cut(other) else LEGS_APART_S
+    longest_s = LONGEST_HOLD_S if other.was_cut else LEGS_APART_S
     last_time = other.end.time if other.end else other.spoke_at or other.first.time
     return _wait_s(last_time, stream) < longest_s
 

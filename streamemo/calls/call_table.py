@@ -5,10 +5,11 @@ from collections.abc import Callable, Container
 from datetime import datetime
 from itertools import islice
 
-from streamemo.calls.call_record import FINAL_REASONS, CallRecord, group_calls
+from streamemo.calls.call_record import CallRecord, group_calls
 from streamemo.calls.recent_tone import RecentTone
 from streamemo.calls.stream_record import StreamRecord
 from streamemo.events import (
+    AGENT,
     ANGER,
     Alert,
     Event,
@@ -23,7 +24,6 @@ from streamemo.events import (
 STALE_S = 1800.0  # with no event for this long, a stream's monitor is taken to have died
 MOST_ENDED = 200  # in a bounded table
 MOST_ENDS_APART = 8  # of the two sides of a call, for them to be compared
-AGENT = "agent"
 # With no stream, these say that a source gave nothing to analyse.
 FAILURES = (NoticeKind.SOURCE_ERROR, NoticeKind.TRUNCATED, NoticeKind.NO_AUDIO)
 
@@ -94,6 +94,9 @@ class CallTable:
         """Of a recording that was analysed more than once, only the latest analysis counts."""
         return group_calls(stream for stream in self.streams if not stream.is_replaced)
 
+    def tag_keys(self) -> set[str]:
+        return {key for stream in self.streams for key in stream.tags}
+
     def _note(self, notice: Notice) -> None:
         if self._bounded or not self._wanted(notice):
             return
@@ -129,8 +132,7 @@ class CallTable:
         self.streams[record] = key
         analyses.append(record)
         if self._bounded:
-            watched = event.alert_emotions if isinstance(event, StreamStart) else None
-            record.recent = RecentTone(watched or (ANGER,))
+            record.recent = RecentTone(record.alert_emotions or (ANGER,))
             self._n_streams[record.name] += event.role != AGENT
         return record
 
@@ -202,9 +204,7 @@ def _adds_nothing(agent: StreamRecord, caller: StreamRecord) -> bool:
     return (
         agent.is_left_out
         and caller.is_analysed
-        and agent.end is not None
-        and agent.end.reason in FINAL_REASONS
-        and not (agent.notices or agent.earlier)
+        and not (agent.was_cut or agent.notices or agent.earlier)
         and agent.position_s < caller.position_s + 0.1
         and agent.tags.items() <= caller.tags.items()
         and agent.recording == caller.recording

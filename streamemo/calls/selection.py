@@ -18,8 +18,8 @@ QUARTER_S = 900  # days begin on a quarter hour in every zone, and local time is
 class Selection:
     """With a `day`, only the calls that began on it, in local time."""
 
-    def __init__(self, day: date | None = None, tags: TagFilter | None = None) -> None:
-        self.day, self.tags = day, tags or TagFilter({})
+    def __init__(self, day: date | None, tags: TagFilter) -> None:
+        self.day, self.tags = day, tags
         self.table = CallTable(self._is_wanted, keeps_agents=False)
         self._days: set[date] = set()
 
@@ -48,7 +48,7 @@ class Selection:
         wanted = f" on {self.day}" * bool(self.day) + f" with {self.tags}" * bool(self.tags)
         if not self._days:
             return f"No calls{wanted}: the logs hold none at all."
-        text = f"No calls{wanted}. The logs cover {_some(list(_ranges(self._days)))}."
+        text = f"No calls{wanted}. The logs cover {_some(_ranges(self._days))}."
         if not self.table.streams:
             return text
         for key in self.tags.values:
@@ -75,7 +75,7 @@ def _local_day(n_quarters: int) -> date:
 
 
 def no_such_tag(key: str, table: CallTable) -> str:
-    keys = in_usual_order({key for stream in table.streams for key in stream.tags})
+    keys = in_usual_order(table.tag_keys())
     others = f"they have {_some(keys)}" if keys else "none has any"
     return f" No call has the tag {key}; {others}."
 

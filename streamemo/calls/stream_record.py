@@ -16,6 +16,7 @@ from streamemo.calls.unanalysed_time import Coverage, Span
 from streamemo.events import (
     Alert,
     AlertEnd,
+    EndReason,
     Event,
     File,
     Notice,
@@ -30,6 +31,7 @@ from streamemo.text import is_url
 
 MOST_UTTERANCES = 120  # of a stream that is watched live
 ALERT_SHOWN_S = 30.0  # after the last utterance of an episode
+_FINAL_REASONS = (EndReason.HANGUP, EndReason.BYE, EndReason.END_OF_INPUT)
 _NOTHING: dict[str, Any] = {}
 _UNKEPT = {"tags": _NOTHING, "recording_url": None, "id": None}
 _UNKEPT_OF_START = _UNKEPT | {"priors": _NOTHING, "note": None, "codec": "", "model": ""}
@@ -98,6 +100,16 @@ class StreamRecord:
     def is_left_out(self) -> bool:
         """On purpose, as an agent's is."""
         return not (self.is_analysed or self.coverage.warning)
+
+    @property
+    def was_cut(self) -> bool:
+        """Whether it stopped with no word that its call was over."""
+        return self.end is None or self.end.reason not in _FINAL_REASONS
+
+    @property
+    def alert_emotions(self) -> tuple[str, ...] | None:
+        """What its alert watches for, if the log says."""
+        return self.first.alert_emotions if isinstance(self.first, StreamStart) else None
 
     @property
     def lacks_start(self) -> bool:

@@ -9,7 +9,7 @@ from enum import StrEnum
 from streamemo.calls.call_record import CallPart, CallRecord
 from streamemo.calls.stream_record import StreamRecord
 from streamemo.calls.unanalysed_time import NOTABLE_S
-from streamemo.events import ANGER, NEUTRAL, UNCERTAIN, EndReason, StreamStart
+from streamemo.events import ANGER, MIXED, NEUTRAL, UNCERTAIN, EndReason
 from streamemo.tags import Tags
 
 N_MOOD_UTTERANCES = 3
@@ -56,18 +56,14 @@ class Summary:
     @property
     def problems(self) -> list[str]:
         """Why it was not analysed in full."""
-        streams = self.call.streams
-        found = [stream.coverage.warning for stream in streams]
-        if self.analysed is not Analysed.FULLY and (end := _ending(self.call)):
-            found.append(end)
-        found += ["it began before these logs" for stream in streams if stream.lacks_start]
-        found += ["no caller's side"] * self.call.is_left_out
-        return list(dict.fromkeys(filter(None, found)))
+        return _problems(self.call) + ["no caller's side"] * self.call.is_left_out
 
     @property
-    def alert_times_s(self) -> list[float]:
+    def first_alert_s(self) -> float | None:
         parts = (part for side in self.call.sides.values() for part in side)
-        return sorted(part.offset_s + alert.at for part in parts for alert in part.stream.alerts)
+        return min(
+            (p.offset_s + alert.at for p in parts for alert in p.stream.alerts), default=None
+        )
 
 
 def summarise(calls: Sequence[CallRecord]) -> list[Summary]:
@@ -77,17 +73,17 @@ def summarise(calls: Sequence[CallRecord]) -> list[Summary]:
         for call in calls
         for stream in call.streams
         for alert in stream.alerts
-        if not _stated_emotions(stream)
+        if not stream.alert_emotions
     )
     usual_rule = max(rules, key=rules.__getitem__, default=ANGER)
     return [_summary(call, usual_rule) for call in calls]
 
 
 def _summary(call: CallRecord, usual_rule: str) -> Summary:
-    watched = _stated_emotions(call.streams[0]) or _emotions_of_rule(
+    watched = call.streams[0].alert_emotions or _emotions_of_rule(
         next((alert.rule for stream in call.streams for alert in stream.alerts), usual_rule)
     )
-    sides = [side for side in call.sides.values() if not side[0].stream.is_left_out]
+    sides = call.wanted_sides
     if len(sides) > 1:
         sides.sort(key=lambda side: _side_trouble(side, watched), reverse=True)
     streams = [part.stream for part in sides[0]] if sides else []
@@ -96,7 +92,7 @@ def _summary(call: CallRecord, usual_rule: str) -> Summary:
     )
     n_alerts, unanalysed_s, began = call.n_alerts, call.unanalysed_s, call.began
     analysed = Analysed.FULLY
-    if not sides or unanalysed_s >= NOTABLE_S or _has_problem(call):
+    if not sides or unanalysed_s >= NOTABLE_S or _problems(call):
         has_speech = any(stream.emotions for stream in call.streams)
         analysed = Analysed.PARTLY if has_speech else Analysed.NOT
 
@@ -105,7 +101,7 @@ def _summary(call: CallRecord, usual_rule: str) -> Summary:
         opening = _mood(emotions[:N_MOOD_UTTERANCES], watched)
         closing = _mood(emotions[: -N_MOOD_UTTERANCES - 1 : -1], watched)
     if emotions and analysed is not Analysed.FULLY:
-        opening = UNKNOWN if _lacks_start(streams[0]) else opening
+        opening = UNKNOWN if _misses_opening(streams[0]) else opening
         closing = UNKNOWN if _ending(call) or streams[-1].coverage.warning else closing
     if n_alerts:
         outcome = _outcome(streams, emotions, closing, watched)
@@ -127,10 +123,6 @@ def _summary(call: CallRecord, usual_rule: str) -> Summary:
     )
 
 
-def _stated_emotions(stream: StreamRecord) -> tuple[str, ...] | None:
-    return stream.first.alert_emotions if isinstance(stream.first, StreamStart) else None
-
-
 def _emotions_of_rule(rule: str) -> tuple[str, ...]:
     """From a name such as `fear+sadness>=3.5s/30s`."""
     emotions, _, limit = rule.partition(">=")
@@ -146,8 +138,11 @@ def _side_trouble(side: list[CallPart], watched: tuple[str, ...]) -> tuple[int, 
     )
 
 
-def _has_problem(call: CallRecord) -> bool:
-    return bool(_ending(call)) or any(s.coverage.warning or s.lacks_start for s in call.streams)
+def _problems(call: CallRecord) -> list[str]:
+    found = [stream.coverage.warning for stream in call.streams]
+    found.append(_ending(call))
+    found += ["it began before these logs" for stream in call.streams if stream.lacks_start]
+    return list(dict.fromkeys(filter(None, found)))
 
 
 def _ending(call: CallRecord) -> str:
@@ -161,7 +156,7 @@ def _ending(call: CallRecord) -> str:
     return ""
 
 
-def _lacks_start(stream: StreamRecord) -> bool:
+def _misses_opening(stream: StreamRecord) -> bool:
     gaps = stream.coverage.spans(stream.position_s)
     is_late = bool(gaps) and gaps[0][0] <= (stream.times[0] if stream.times else gaps[0][0])
     return is_late or stream.lacks_start
@@ -186,5 +181,5 @@ def _outcome(
     if last.alerted_at_s is None:
         return Outcome.CALMED
     # In a mixed channel, the last words are as likely to be the agent's.
-    is_calm = set(emotions[-2:]) <= set(_CALM) and last.first.role != "mixed"
+    is_calm = set(emotions[-2:]) <= set(_CALM) and last.first.role != MIXED
     return Outcome.CALMING if is_calm else Outcome.STILL_OPEN

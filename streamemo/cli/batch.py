@@ -10,8 +10,10 @@ from pathlib import Path
 from streamemo.calls.call_table import CallTable
 from streamemo.calls.finished_files import FinishedFiles
 from streamemo.cli.options import print_message
+from streamemo.cli.outputs import STANDARD_OUTPUT
 from streamemo.events import Alert, Event, Notice, NoticeKind
 from streamemo.readers.events import fold_logs
+from streamemo.readers.log import LONGEST_LINE_BYTES
 from streamemo.runner.runner import INCOMPLETE, Runner
 from streamemo.sinks.stderr import message_line
 from streamemo.sources.source import Source, SourceKind
@@ -34,7 +36,7 @@ def _has_whole_line(log: Path) -> bool:
     if not log.is_file():
         return False
     with log.open("rb") as file:
-        return file.readline(1 << 20).endswith(b"\n")
+        return file.readline(LONGEST_LINE_BYTES).endswith(b"\n")
 
 
 class Progress:
@@ -48,12 +50,11 @@ class Progress:
         self._n_alerts = self._n_counted = self._n_bytes_done = 0
         self._n_bytes = sum(source.n_bytes for source in runner.sources) or 1
         self._failures: list[Notice] = []
-        self._others: dict[
-            tuple[NoticeKind, str], tuple[int, Notice]
-        ] = {}  # a count, and the first
+        # For each sort of notice: how many came, and the first.
+        self._others: dict[tuple[NoticeKind, str], tuple[int, Notice]] = {}
         self._urgent: deque[Notice] = deque()
         self._began_s, self._closing = time.monotonic(), threading.Event()
-        has_bar = sys.stderr.isatty() and not (log == "-" and sys.stdout.isatty())
+        has_bar = sys.stderr.isatty() and not (log == STANDARD_OUTPUT and sys.stdout.isatty())
         self._thread = threading.Thread(target=self._bar if has_bar else self._lines, daemon=True)
         self._thread.start()
 
@@ -90,7 +91,7 @@ class Progress:
                 "copying may alter; --name-pattern or --call-list can give the real time"
             )
         self._tell_failures()
-        has_file = self._log not in (None, "-")
+        has_file = self._log not in (None, STANDARD_OUTPUT)
         if n_left := len(self._runner.sources) - n_done:
             print_message(f"stopped with {n_left:,} to do" + "; add --resume to go on" * has_file)
         elif has_file and sys.stderr.isatty():

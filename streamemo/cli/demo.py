@@ -36,10 +36,11 @@ def demo(
     """
     use_one_thread()
     from streamemo.cli import outputs
+    from streamemo.events import AGENT, CALLER
     from streamemo.model.loading import load_model
     from streamemo.runner.commands import AnalysisSettings
     from streamemo.runner.runner import Runner
-    from streamemo.sources.options import AGENT, CALLER, FeedOptions
+    from streamemo.sources.options import FeedOptions
     from streamemo.sources.recordings.source import RecordingSource
     from streamemo.tagging.tagger import Tagger
 

@@ -82,8 +82,7 @@ def _account(survey: Survey, logs: Sequence[Log], dry_run: bool) -> Iterator[str
         for log in logs:
             yield f"{log.name}: {log.n_erased:,} of {count(len(log.subjects), 'line')}"
     else:
-        keys = survey.choice.tags.values if survey.choice.tags else ()
-        unknown = [key for key in keys if not any(key in s.tags for s in survey.table.streams)]
+        unknown = [key for key in survey.choice.tags.values if key not in survey.table.tag_keys()]
         yield "Nothing matched, so nothing was erased." + "".join(
             no_such_tag(key, survey.table) for key in unknown
         )

@@ -63,13 +63,14 @@ def report(
     keep_all_objects()
     n_skipped = fold_logs(logs, selection.table, print_message)
     calls = selection.calls()
+    failures = selection.failures(calls)
     for key in keys if calls else ():
-        if key not in (HOUR, DAY) and not any(key in s.tags for s in selection.table.streams):
+        if key not in (HOUR, DAY) and key not in selection.table.tag_keys():
             raise StreamemoError(f"cannot break down by {key}.{no_such_tag(key, selection.table)}")
     if output.suffix.lower() in HTML:
         from streamemo.views.report.page import to_html
 
-        write_whole(output, to_html(selection, calls, keys, urls, n_skipped))
+        write_whole(output, to_html(selection, calls, failures, keys, urls, n_skipped))
     elif keys:
         write_whole(output, csv_file.groups_csv(calls, keys))
     else:
@@ -78,7 +79,7 @@ def report(
         if n_left_out:
             print_message(f"there is no column for the {count(n_left_out, 'rarest tag')}")
     print_message(f"wrote {output}, with {count(len(calls), 'call')}")
-    if failures := selection.failures(calls):
+    if failures:
         print_message(f"{count(len(failures), 'recording')} could not be analysed in full:")
         for failure in failures[:MOST_FAILURES_TOLD]:
             print_message(f"  {failure}")

@@ -27,9 +27,13 @@ Subject = StreamRecord | Event | bytes | bool
 class Choice:
     """Calls with one of these ids, or with these tags, or that were over by that time."""
 
-    ids: Sequence[str] = ()
-    tags: TagFilter | None = None
-    before: datetime | None = None
+    ids: Sequence[str]
+    tags: TagFilter
+    before: datetime | None
+
+    @property
+    def tag_values(self) -> set[str]:
+        return {value for values in self.tags.values.values() for value in values}
 
     def covers(self, call: CallRecord) -> bool:
         if self.before:
@@ -83,12 +87,13 @@ class Survey:
 
     def lookalikes(self) -> list[str]:
         """The names of calls and files that stay, although they hold a tag's value."""
-        values = self.choice.tags.values.values() if self.choice.tags else ()
-        words = "|".join(re.escape(value) for each in values for value in each)
+        if not self.choice.tags:
+            return []
+        words = "|".join(map(re.escape, self.choice.tag_values))
         pattern = re.compile(rf"(?<![^\W_])({words})(?![^\W_])", re.I)
         names = [stream.name for stream in self.table.streams if stream not in self._streams]
         names += [n.message for n in self.table.failures.values() if not self.erases(n)]
-        return list(dict.fromkeys(filter(pattern.search, names))) if words else []
+        return list(dict.fromkeys(filter(pattern.search, names)))
 
     def erases(self, subject: Subject) -> bool:
         if isinstance(subject, StreamRecord):
@@ -117,8 +122,7 @@ class Survey:
 
     @cached_property
     def _json_names(self) -> set[str]:
-        values = set[str]().union(*(self.choice.tags.values.values() if self.choice.tags else ()))
-        names = (*self._names, *self.choice.ids, *values)
+        names = (*self._names, *self.choice.ids, *self.choice.tag_values)
         return {msgspec.json.encode(name).decode()[1:-1].casefold() for name in names}
 
     def _is_mentioned(self, message: str) -> bool:

@@ -4,6 +4,7 @@ A log is locked from the reading of its last lines until its copy has its name. 
 for that lock, and then opens the copy. If this is killed, each log is as it was, or is done.
 """
 
+import codecs
 import contextlib
 import gzip
 import os
@@ -81,12 +82,21 @@ def _read(log: Log, survey: Survey, to_the_end: bool) -> None:
             if not (to_the_end or line.endswith(b"\n")):
                 log.lines.seek(-len(line), os.SEEK_CUR)
                 break
-            log.subjects.append(survey.add(line.removeprefix(b"\xef\xbb\xbf")))
+            log.subjects.append(survey.add(line.removeprefix(codecs.BOM_UTF8)))
     except (NewerEvent, *GZIP_ERRORS) as error:
         raise SinkError(f"cannot read {log.name}, so nothing is erased: {error}") from None
-    texts = [subject for subject in log.subjects if isinstance(subject, bytes)]
-    if to_the_end and len(texts) == len(log.subjects) and b"".join(texts).strip():
+    if to_the_end and _has_only_other_text(log):
         raise SinkError(f"{log.name} is not an event log, so nothing is erased")
+
+
+def _has_only_other_text(log: Log) -> bool:
+    """Stops looking at the first event."""
+    has_text = False
+    for subject in log.subjects:
+        if not isinstance(subject, bytes):
+            return False
+        has_text |= bool(subject.strip())
+    return has_text
 
 
 def _write_draft(log: Log) -> None:

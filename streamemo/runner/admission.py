@@ -2,7 +2,7 @@
 
 from enum import Enum, auto
 
-from streamemo.events import NoticeKind
+from streamemo.events import AGENT, NoticeKind
 from streamemo.runner.commands import Treatment
 from streamemo.sources import options
 
@@ -17,7 +17,7 @@ class Admission(Enum):
 
 # The roles that are, or may be, an agent's.
 BY_ROLE = {
-    options.AGENT: Admission.AGENT,
+    AGENT: Admission.AGENT,
     options.UNNAMED: Admission.UNNAMED,
     options.UNKNOWN: Admission.UNKNOWN,
 }

@@ -11,7 +11,7 @@ from streamemo.audio.formats import Format
 from streamemo.audio.levels import Levels
 from streamemo.audio.sniffing import MOST_BYTES, Sniffer
 from streamemo.errors import describe_failure
-from streamemo.events import EndReason, Event, Notice, NoticeKind, StreamStart
+from streamemo.events import CALLER, EndReason, Event, Notice, NoticeKind, StreamStart
 from streamemo.monitor.alert_rule import AlertRule
 from streamemo.monitor.monitor import Monitor
 from streamemo.runner.commands import (
@@ -25,7 +25,7 @@ from streamemo.runner.commands import (
     Treatment,
 )
 from streamemo.sources.frames import Audio, Close, Gap, Note, Reformat, Unread
-from streamemo.sources.options import CALLER, G711
+from streamemo.sources.options import G711
 from streamemo.status import Meter
 
 LONGEST_BURST_S = 1.0  # a sender that runs further ahead than this is not trusted to stay so

@@ -20,7 +20,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from streamemo.audio.formats import Format
-from streamemo.events import EndReason, Event, NoticeKind, StreamEnd
+from streamemo.events import AGENT, CALLER, EndReason, Event, NoticeKind, StreamEnd
 from streamemo.runner.admission import BY_ROLE, NOTICES, START_NOTES, TREATMENTS, Admission
 from streamemo.runner.call_index import CallIndex, CallKey, call_key
 from streamemo.runner.commands import (
@@ -52,7 +52,7 @@ from streamemo.sources.frames import (
     Reformat,
     Unread,
 )
-from streamemo.sources.options import AGENT, CALLER, UNKNOWN, UNNAMED
+from streamemo.sources.options import UNKNOWN, UNNAMED
 from streamemo.sources.source import Source
 from streamemo.status import Meter
 from streamemo.tagging.tagger import Tagger

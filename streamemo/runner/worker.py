@@ -3,11 +3,10 @@
 import traceback
 
 from streamemo.audio.levels import Levels
-from streamemo.events import Event, Notice, StreamStart
+from streamemo.events import AGENT, Event, Notice, StreamStart
 from streamemo.runner.commands import AnalysisSettings, Batch, Command, Forget, Results, Start
 from streamemo.runner.stream_analyser import StreamAnalyser
 from streamemo.sources.frames import NO_STREAM, Close, Note
-from streamemo.sources.options import AGENT
 
 
 class Worker:

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from streamemo.audio.formats import FRAME_SIZES, Format, check_channels
-from streamemo.events import EndReason, NoticeKind
+from streamemo.events import CALLER, MIXED, EndReason, NoticeKind
 from streamemo.sources.frames import Audio, Close, Frame, Gap, Note, Open, Reformat, Unread
-from streamemo.sources.options import CALLER, MIXED, UNNAMED
+from streamemo.sources.options import UNNAMED
 
 LONGEST_CALL_ID = 200
 # A live feed is this late only when the sender has stopped, as it does to suppress silence.

@@ -7,12 +7,12 @@ from typing import Self
 
 from streamemo.audio.formats import Format, check_channels, check_rate
 from streamemo.errors import SourceError
+from streamemo.events import AGENT, CALLER, MIXED
 from streamemo.sources.access import Access
 from streamemo.sources.rtp.payloads import Payload
 
 RAW_CODECS = ("s16le", "s16be", "f32le", "mulaw", "alaw")
 G711 = ("mulaw", "alaw")
-CALLER, AGENT, MIXED = "caller", "agent", "mixed"
 # These stand where a role would, in a call that has roles. Either may be an agent.
 UNNAMED = "unnamed"  # the roles leave it out
 UNKNOWN = "unknown"  # it cannot be told which of them it has

@@ -88,11 +88,10 @@ class Columns:
         clocks = {at: clock for at, cell in given.items() if (clock := time_of_day(cell))}
         if len(clocks) == len(given):  # such as 07.01.27, which is a date after all
             del clocks[next((at for at in clocks if "date" in self._names[at]), min(clocks))]
-        dates = [at for at in given if at not in clocks]
-        at = next((at for at in dates if ":" in given[at]), dates[0])
-        for other in dates:
-            parse_moment(given[other], order)  # or a time that is not understood would go unseen
-        moment = parse_moment(given[at], order)
+        # All are parsed, or a time that is not understood would go unseen.
+        dates = {at: parse_moment(cell, order) for at, cell in given.items() if at not in clocks}
+        at = max(dates, key=lambda at: ":" in given[at])
+        moment = dates[at]
         has_time = moment.time() != time.min or ":" in given[at]
         if clocks and moment.time() == time.min:
             at, clock = next(iter(clocks.items()))

@@ -10,10 +10,10 @@ import numpy as np
 
 from streamemo.audio.formats import SAMPLE_BYTES
 from streamemo.errors import SourceError
-from streamemo.events import EndReason, NoticeKind
+from streamemo.events import AGENT, CALLER, MIXED, EndReason, NoticeKind
 from streamemo.sources.channel_streams import Tracks, drain
 from streamemo.sources.frames import NO_STREAM, Emit, Frame, Note
-from streamemo.sources.options import AGENT, CALLER, MIXED, FeedOptions
+from streamemo.sources.options import FeedOptions
 from streamemo.sources.pacing import STEP_S, Pacer
 from streamemo.sources.recordings.bytestream import open_bytes
 from streamemo.sources.recordings.copied_channels import ChannelComparison

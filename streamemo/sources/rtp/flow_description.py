@@ -17,9 +17,7 @@ class Dialog:
     labels: list[str | None] = field(default_factory=list)  # of a recording's audio, in SDP's order
     n_lines: int = 0  # of audio, that its latest SDP has not refused
     has_ended: bool = False
-    parties: dict[str, str] = field(
-        default_factory=dict
-    )  # `from` and `to`, if it was seen to begin
+    parties: dict[str, str] = field(default_factory=dict)  # `from` and `to`, if seen to dial
 
 
 @dataclass(frozen=True)

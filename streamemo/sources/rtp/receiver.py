@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Callable, Hashable
 
-from streamemo.events import LONGEST_HOLD_S, EndReason, NoticeKind
+from streamemo.events import AGENT, LONGEST_HOLD_S, EndReason, NoticeKind
 from streamemo.sources.channel_streams import ROLES_UNKNOWN
 from streamemo.sources.endpoint import host_port
 from streamemo.sources.frames import NO_STREAM, Frame, Note
-from streamemo.sources.options import AGENT, UNKNOWN, UNNAMED, FeedOptions
+from streamemo.sources.options import UNKNOWN, UNNAMED, FeedOptions
 from streamemo.sources.rtp.datagrams import Address
 from streamemo.sources.rtp.flow import Flow
 from streamemo.sources.rtp.flow_description import FlowDescription

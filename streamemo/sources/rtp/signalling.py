@@ -6,7 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
-from streamemo.sources.options import MIXED, UNKNOWN, FeedOptions, role_of_side
+from streamemo.events import MIXED
+from streamemo.sources.options import UNKNOWN, FeedOptions, role_of_side
 from streamemo.sources.rtp.datagrams import Address
 from streamemo.sources.rtp.flow_description import Dialog, FlowDescription
 from streamemo.sources.rtp.payloads import STATIC_PAYLOADS

@@ -7,9 +7,9 @@ from typing import Any
 import msgspec
 
 from streamemo.errors import SourceError
-from streamemo.events import EndReason, NoticeKind
+from streamemo.events import MIXED, EndReason, NoticeKind
 from streamemo.sources.channel_streams import Tracks
-from streamemo.sources.options import MIXED, UnknownRole, role_of_side
+from streamemo.sources.options import UnknownRole, role_of_side
 from streamemo.sources.tcp import dialects
 from streamemo.sources.tcp.dialects import asterisk, freeswitch
 from streamemo.sources.tcp.dialects.greeting import Greeting

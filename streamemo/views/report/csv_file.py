@@ -62,13 +62,14 @@ def groups_csv(calls: Sequence[Summary], keys: Sequence[str]) -> bytes:
 
 def _call_cells(summary: Summary, urls: RecordingUrl | None) -> list[object]:
     call, path = summary.call, recording_path(summary.call)
+    first_alert_s = summary.first_alert_s if summary.n_alerts else None
     anger_s = summary.watched_s if summary.watched == (ANGER,) else call.time_of((ANGER,))
     return [
         _text(call.name),
         summary.began and summary.began.isoformat(timespec="seconds"),
         f"{summary.duration_s:.2f}",
         summary.n_alerts,
-        f"{min(times_s):.2f}" if summary.n_alerts and (times_s := summary.alert_times_s) else None,
+        None if first_alert_s is None else f"{first_alert_s:.2f}",
         f"{anger_s:.2f}",
         f"{summary.unanalysed_s:.2f}",
         summary.analysed,

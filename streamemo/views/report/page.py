@@ -52,6 +52,7 @@ class Breakdown:
 def to_html(
     selection: Selection,
     calls: Sequence[Summary],
+    failures: Sequence[str],
     keys: Sequence[str],
     urls: RecordingUrl | None,
     n_skipped_lines: int,
@@ -78,7 +79,7 @@ def to_html(
         period=times and (min(times), max(times)),
         totals=totals,
         watched=" or ".join(watched) or ANGER,
-        failures=selection.failures(calls),
+        failures=failures,
         notices=(notices + selection.table.notices).most_common(),
         n_skipped_lines=n_skipped_lines,
         breakdowns=[_breakdown(calls, key) for key in keys or _usual_keys(calls)] if calls else [],
@@ -88,7 +89,7 @@ def to_html(
         colour=lambda emotion: style_of(emotion).web,
         sides=_sides,
         timeline=_timeline,
-        alerts=lambda side: [(p.offset_s, alert) for p in side for alert in p.stream.alerts],
+        alerts=_alerts,
         lost_packets=lambda side: sum(p.stream.end.lost_packets for p in side if p.stream.end),
         episode_start_s=_episode_start_s,
         audio_link=audio_link,
@@ -139,9 +140,14 @@ def _breakdown(calls: Sequence[Summary], key: str) -> Breakdown:
 
 
 def _sides(call: Summary) -> list[list[CallPart]]:
-    """Those that were not left out on purpose, any with alerts first."""
-    sides = [side for side in call.call.sides.values() if not side[0].stream.is_left_out]
+    """Any with alerts first."""
+    sides = call.call.wanted_sides
     return sorted(sides, key=lambda side: -sum(len(part.stream.alerts) for part in side))
+
+
+def _alerts(side: list[CallPart]) -> list[tuple[float, Alert]]:
+    """Each with the offset of its stream."""
+    return [(part.offset_s, alert) for part in side for alert in part.stream.alerts]
 
 
 def _episode_start_s(alert: Alert) -> float:
@@ -150,10 +156,8 @@ def _episode_start_s(alert: Alert) -> float:
 
 def _timeline(side: list[CallPart], duration_s: float) -> Markup:
     """A path of strokes for each emotion, and one for the alerts."""
-    scale, strokes = (
-        TIMELINE_STEPS / max(duration_s, 1.0),
-        defaultdict[str, set[tuple[int, int]]](set),
-    )
+    scale = TIMELINE_STEPS / max(duration_s, 1.0)
+    strokes: defaultdict[str, set[tuple[int, int]]] = defaultdict(set)
     for part in side:
         for start_s, end_s, emotion in part.spans():
             if end_s > start_s:
@@ -164,7 +168,7 @@ def _timeline(side: list[CallPart], duration_s: float) -> Markup:
         + '"/>'
         for emotion in sorted(strokes, key=lambda emotion: emotion in (ANGER, UNANALYSED))
     ]
-    alerts = {int((p.offset_s + alert.at) * scale) for p in side for alert in p.stream.alerts}
+    alerts = {int((offset_s + alert.at) * scale) for offset_s, alert in _alerts(side)}
     if marks := "".join(f"M{x - 3} 10h3" for x in sorted(alerts)):
         paths.append(f'<path class="mark" d="{marks}"/>')
     frame = f'class="timeline" viewBox="0 0 {TIMELINE_STEPS} 20" preserveAspectRatio="none"'
