@@ -112,8 +112,6 @@ class _Reader:
                 self._sequence = sequence
                 lines.append(message.data)
                 self._liveness.event(_run_id(message), message.data, now_s)
-        if messages:
-            await messages[-1].ack()
         caught_up = self._follow and self._sequence >= caught_up_at
         if caught_up:
             lines += self._liveness.changes(now_s)
@@ -121,6 +119,8 @@ class _Reader:
             await self._put(lines)
         if caught_up:
             await self._put([])
+        if messages:  # last, because it raises if the connection has ended meanwhile
+            await messages[-1].ack()
 
     async def _heartbeat(self, message: Any) -> None:
         node = message.data.decode(errors="replace")

@@ -4,11 +4,13 @@ import json
 import socket
 import subprocess
 import threading
+from itertools import islice
 
 import pytest
 
 from streamemo import Alert, AlertEnd, Notice
 from streamemo.errors import SinkError
+from streamemo.readers.events import read_events
 from streamemo.readers.node_liveness import Liveness
 from streamemo.sinks import nats as publisher
 from tests.helpers import (
@@ -202,6 +204,23 @@ def test_one_failure_among_successes_loses_and_doubles_nothing(broker, old, new)
         sink.write(numbered(9))
         sink.close()
     assert sorted(stored(broker.url)) == [f"run-{n}" for n in range(9)]
+
+
+def test_a_reader_loses_nothing_if_the_connection_ends_as_it_acknowledges(broker, monkeypatch):
+    import nats
+
+    broker.start()
+    sink = publisher.NatsSink(broker.url, "n", "run", print)
+    sink.write(numbered(3))
+    sink.close()
+
+    async def fail_once(_message):
+        monkeypatch.undo()
+        raise nats.errors.ConnectionClosedError
+
+    monkeypatch.setattr(nats.aio.msg.Msg, "ack", fail_once)
+    batches = islice(read_events(broker.url, follow=True, warn=print), 3)
+    assert [event for batch in batches for _, event in batch] == numbered(3)
 
 
 def test_an_event_that_can_never_be_stored_is_reported_and_blocks_nothing(broker):

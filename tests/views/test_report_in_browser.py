@@ -3,7 +3,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.helpers import DEMO, program, run_here, write_log
+from tests.helpers import DEMO, program, run_here, wait_until, write_log
 from tests.logs import call_events
 
 HOSTILE = """<img src=x onerror="document.title='run'"></td></script>{{7*7}}"""
@@ -49,4 +49,5 @@ def test_a_manager_searches_sorts_and_listens(page):
     audio = page.locator("audio")
     expect(audio).to_have_js_property("readyState", 4)
     expect(audio).to_have_js_property("paused", False)
+    wait_until(lambda: audio.evaluate("audio => audio.played.length"))
     assert 12.5 <= audio.evaluate("audio => audio.played.start(0)") < 12.6
