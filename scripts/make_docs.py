@@ -28,7 +28,7 @@ def event_schema():
         if "enum" in definition:  # a later release may add values
             definition |= {"type": "string", "examples": definition.pop("enum")}
             continue
-        if name == "File":
+        if name in ("File", "Review"):
             continue
         definition["required"] += ["v", "time"] + ["stream"] * (name != "Notice")
         definition["properties"] |= {

@@ -13,6 +13,7 @@ ANGER, NEUTRAL = "anger", "neutral"
 EMOTIONS = (ANGER, "boredom", "disgust", "fear", "happiness", NEUTRAL, "sadness", "surprise")
 CALLER, AGENT, MIXED = "caller", "agent", "mixed"
 LONGEST_HOLD_S = 1800.0  # a caller who is heard again any later is making another call
+UNSTATED_EPISODE_S = 10.0  # logs of release 0.1.0 do not say when an alert's episode began
 
 Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e10)]
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
@@ -71,6 +72,9 @@ class NoticeKind(_OpenEnum):
     UNTAGGED = auto()
     TAG_LIMIT = auto()
     CALL_LIST_ERROR = auto()
+    CLIPS_STOPPED = auto()
+    CLIPS_RESUMED = auto()
+    CONSOLE_ERROR = auto()
     NODE_LOST = auto()
     NODE_BACK = auto()
     READING = auto()
@@ -95,6 +99,23 @@ class AlertEndReason(_OpenEnum):
 
     CALMED = auto()
     LAPSED = auto()
+
+
+class ReviewKind(_OpenEnum):
+    """Why a stream with no alert is offered for review."""
+
+    NEAR_MISS = auto()
+    SAMPLE = auto()
+
+
+class Review(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """The moment at which a stream with no alert came closest to one."""
+
+    kind: ReviewKind
+    at: Seconds
+    score: Annotated[float, msgspec.Meta(ge=0)]
+    clip: str | None = None
+    clip_start: Seconds | None = None
 
 
 class File(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
@@ -181,6 +202,12 @@ class Alert(TaggedEvent, frozen=True, kw_only=True, tag="alert"):
     start: Seconds | None = None  # logs of release 0.1.0 do not have it
     at: Seconds
     text: str
+    clip: str | None = None  # the name of its file
+    clip_start: Seconds | None = None
+
+    @property
+    def episode_start(self) -> float:
+        return max(self.at - UNSTATED_EPISODE_S, 0) if self.start is None else self.start
 
 
 class AlertEnd(_Event, frozen=True, kw_only=True, tag="alert_end"):
@@ -201,6 +228,7 @@ class StreamEnd(TaggedEvent, frozen=True, kw_only=True, tag="stream_end"):
     lost_packets: int
     unanalysed_time: Seconds | None = None  # logs of release 0.1.0 do not have it
     file_streams: int | None = None  # how many its file had, if it is among the last to close
+    review: Review | None = None
 
 
 class Notice(TaggedEvent, frozen=True, kw_only=True, tag="notice"):
@@ -261,6 +289,11 @@ def parse_events(lines: Iterable[bytes | str], skim: bool = False) -> list[Event
 def began_of(event: Event) -> datetime | None:
     """When its audio was recorded or, failing that, when it was logged."""
     return (isinstance(event, (StreamStart, Notice)) and event.began) or event.time
+
+
+def run_of(event: Event) -> str:
+    """The id of the run that made it, if its events name their node."""
+    return event.id.rpartition("-")[0] if event.node and event.id else ""
 
 
 def tags_of(event: Event) -> dict[str, str]:

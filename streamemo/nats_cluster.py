@@ -12,7 +12,6 @@ from streamemo.errors import SinkError, import_extra
 
 STREAM = "STREAMEMO"
 EVENTS, HEARTBEATS = "streamemo.events", "streamemo.alive"  # each followed by the run's id
-HEARTBEAT_S = 2.0
 TIMEOUT_S = 3
 RETRY_S = 0.5
 

@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 import msgspec
 
+HEARTBEAT_S = 2.0  # how often a monitor shows that it is alive: to NATS, and by touching its log
+LOST_AFTER_S = 10.0
+
 
 class Meter(msgspec.Struct, array_like=True, gc=False):
     """Where one stream has got to, and how it sounds just now."""

@@ -25,12 +25,12 @@ def tag_value(text: str) -> str:
     return " ".join(encodable(text).replace("\0", " ").split())  # some exports pad with NUL
 
 
-def parse_tag(text: str) -> tuple[str, str]:
-    """From `KEY=VALUE`, as it is typed after --tag."""
+def parse_tag(text: str, option: str = "--tag") -> tuple[str, str]:
+    """From `KEY=VALUE`, as it is typed after that option."""
     name, _, rest = text.partition("=")
     key, value = tag_key(name), tag_value(rest)
     if not (key and value):
-        raise StreamemoError(f"--tag takes KEY=VALUE, as in queue=billing, not {text!r}")
+        raise StreamemoError(f"{option} takes KEY=VALUE, as in queue=billing, not {text!r}")
     if len(key) > LONGEST_KEY or len(value) > LONGEST_VALUE:
         raise StreamemoError(
             f"a tag's key may have {LONGEST_KEY} characters, and its value {LONGEST_VALUE}"
@@ -69,9 +69,9 @@ class TagFilter:
     values: Mapping[str, set[str]]
 
     @staticmethod
-    def parse(texts: Iterable[str]) -> TagFilter:
+    def parse(texts: Iterable[str], option: str = "--tag") -> TagFilter:
         values: dict[str, set[str]] = {}
-        for key, value in map(parse_tag, texts):
+        for key, value in (parse_tag(text, option) for text in texts):
             values.setdefault(key, set()).add(as_logged(value).casefold())
         return TagFilter(values)
 

@@ -68,6 +68,13 @@ class CallRecord:
         return tags
 
     @property
+    def all_tags(self) -> set[tuple[str, str]]:
+        """Each key and value that it has had, before and after any transfer."""
+        versions = [stream.tags for stream in self.streams]
+        versions += [alert.tags for stream in self.streams for alert in stream.alerts]
+        return {pair for tags in versions for pair in tags.items()}
+
+    @property
     def is_left_out(self) -> bool:
         """It is only an agent's side, whose caller has another id or none."""
         return all(stream.is_left_out for stream in self.streams)

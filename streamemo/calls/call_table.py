@@ -19,6 +19,7 @@ from streamemo.events import (
     StreamStart,
     Utterance,
     began_of,
+    run_of,
 )
 
 STALE_S = 1800.0  # with no event for this long, a stream's monitor is taken to have died
@@ -60,7 +61,7 @@ class CallTable:
 
     def add(self, event: Event) -> StreamRecord | None:
         """Returns its stream's record."""
-        run = event.id.rpartition("-")[0] if event.node and event.id else ""
+        run = run_of(event)
         key = event.node, run, event.stream
         record = self.live.get(key)
         if record is not None and isinstance(event, Utterance):  # most events
@@ -84,10 +85,10 @@ class CallTable:
         """What follows is from another log, which may repeat some of this one's streams."""
         self._n_logs_before += 1
 
-    def expire(self, now: datetime, alive: Container[str] = ()) -> None:
+    def expire(self, now: datetime, alive: Container[str] = (), stale_s: float = STALE_S) -> None:
         """End the streams whose monitor seems to have died, unless they are named as `alive`."""
         for key, record in list(self.live.items()):
-            if record.silent_s(now) > STALE_S and key[2] not in alive:
+            if record.silent_s(now) > stale_s and key[2] not in alive:
                 self._end(key)
 
     def calls(self) -> list[CallRecord]:

@@ -41,13 +41,16 @@ class Totals:
 
     @property
     def rate_range(self) -> tuple[float, float]:
-        """Wilson's 95% interval for `alert_rate`."""
-        n, n_alerted, z2 = self.n_analysed, self.n_alerted, Z_95**2
-        if not n:
-            return 0.0, 1.0
-        centre = n_alerted + z2 / 2
-        spread = Z_95 * math.sqrt(n_alerted * (n - n_alerted) / n + z2 / 4)
-        return max((centre - spread) / (n + z2), 0.0), min((centre + spread) / (n + z2), 1.0)
+        return share_range(self.n_alerted, self.n_analysed)
+
+
+def share_range(n_found: int, n: int) -> tuple[float, float]:
+    """Wilson's 95% interval."""
+    if not n:
+        return 0.0, 1.0
+    z2 = Z_95**2
+    centre, spread = n_found + z2 / 2, Z_95 * math.sqrt(n_found * (n - n_found) / n + z2 / 4)
+    return max((centre - spread) / (n + z2), 0.0), min((centre + spread) / (n + z2), 1.0)
 
 
 def total(calls: Iterable[Summary]) -> Totals:
@@ -61,11 +64,11 @@ def break_down(calls: Iterable[Summary], keys: Sequence[str]) -> dict[tuple[str,
     """In the order of their values. That of a call without the tag is empty, and comes last."""
     groups: defaultdict[tuple[str, ...], Totals] = defaultdict(Totals)
     for call in calls:
-        groups[tuple([_value(call, key) for key in keys])].add(call)
-    return dict(sorted(groups.items(), key=lambda pair: list(map(_place, pair[0]))))
+        groups[tuple([group_of(call, key) for key in keys])].add(call)
+    return dict(sorted(groups.items(), key=lambda pair: list(map(group_order, pair[0]))))
 
 
-def _value(call: Summary, key: str) -> str:
+def group_of(call: Summary, key: str) -> str:
     if key not in (HOUR, DAY):
         return call.tags.get(key, "")
     if call.began is None:
@@ -73,5 +76,5 @@ def _value(call: Summary, key: str) -> str:
     return f"{call.began.hour:02}:00" if key == HOUR else call.began.date().isoformat()
 
 
-def _place(value: str) -> tuple[bool, str]:
+def group_order(value: str) -> tuple[bool, str]:
     return not value, value.zfill(32) if value.isdecimal() else value.casefold()

@@ -49,6 +49,7 @@ def run(
         dashboard.show(runner.stop)
     if log_sink:
         runner.sinks.insert(1 + on_screen, log_sink)
+        runner.heartbeat = log_sink.touch
 
     def announce() -> None:
         on_ready()

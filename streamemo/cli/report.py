@@ -74,7 +74,7 @@ def report(
     elif keys:
         write_whole(output, csv_file.groups_csv(calls, keys))
     else:
-        columns, n_left_out = csv_file.tag_columns(calls)
+        columns, n_left_out = csv_file.tag_columns(call.tags for call in calls)
         write_whole(output, csv_file.calls_csv(calls, columns, urls))
         if n_left_out:
             print_message(f"there is no column for the {count(n_left_out, 'rarest tag')}")

@@ -32,7 +32,7 @@ def handle_signals(runner: Runner, log: LogSink | None) -> None:
             runner.fail(StreamemoError("the terminal has closed; monitoring has stopped"))
             stop(number, frame)
         elif log:
-            log.reopen()
+            log.touch()
 
     for name in ("SIGINT", "SIGTERM", "SIGBREAK"):
         if hasattr(signal, name):

@@ -7,6 +7,7 @@ from streamemo.calls.call_table import CallTable
 from streamemo.errors import SinkError
 from streamemo.events import Event, NewerEvent, parse_event, parse_events
 from streamemo.readers import log
+from streamemo.readers.bookmark import Bookmark
 from streamemo.readers.log_order import oldest_first
 from streamemo.text import is_url, without_credentials
 
@@ -14,10 +15,16 @@ MOST_WARNINGS = 5
 
 
 def read_events(
-    where: str, *, follow: bool, warn: Callable[[str], None]
+    where: str, *, follow: bool, warn: Callable[[str], None], bookmark: Bookmark | None = None
 ) -> Iterator[list[tuple[bytes, Event]]]:
     """Batches of lines with their events. An empty batch says that there is no more for now."""
-    for lines, events in _Parser(where, warn).parse(_read_lines(where, follow, warn)):
+    return parse_batches(where, _read_lines(where, follow, warn, bookmark), warn)
+
+
+def parse_batches(
+    name: str, batches: Iterator[list[bytes]], warn: Callable[[str], None]
+) -> Iterator[list[tuple[bytes, Event]]]:
+    for lines, events in _Parser(name, warn).parse(batches):
         yield list(zip(lines, events, strict=True))
 
 
@@ -36,12 +43,14 @@ def fold_logs(names: Sequence[str], table: CallTable, warn: Callable[[str], None
     return n_skipped
 
 
-def _read_lines(where: str, follow: bool, warn: Callable[[str], None]) -> Iterator[list[bytes]]:
+def _read_lines(
+    where: str, follow: bool, warn: Callable[[str], None], bookmark: Bookmark | None = None
+) -> Iterator[list[bytes]]:
     if not is_url(where):
-        return log.read_lines(Path(where), follow)
+        return log.read_lines(Path(where), follow, bookmark)
     from streamemo.readers import nats
 
-    return nats.read_lines(where, follow, warn)
+    return nats.read_lines(where, follow, warn, bookmark)
 
 
 class _Parser:

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from streamemo.errors import SinkError
 from streamemo.files import was_replaced
+from streamemo.readers.bookmark import Bookmark, Place, source_of
 from streamemo.text import without_credentials
 
 READ_BYTES = 1 << 16  # more is slower: the batch no longer fits in the processor's cache
@@ -22,21 +23,24 @@ GZIP = b"\x1f\x8b"
 GZIP_ERRORS = (EOFError, zlib.error, gzip.BadGzipFile)
 
 
-def read_lines(path: Path, follow: bool) -> Iterator[list[bytes]]:
+def read_lines(path: Path, follow: bool, bookmark: Bookmark | None = None) -> Iterator[list[bytes]]:
     """An empty batch says that there is no more for now.
 
     It follows the name, so it survives rotation by renaming and by truncation, and erasure.
     """
     is_stdin, file = str(path) == "-", _open(path)
+    bookmark = bookmark if file.seekable() else None
     try:
         if file.peek(2).startswith(GZIP):
-            yield from _read_gzip(file)
+            yield from _read_gzip(file, bookmark)
             return
-        lines = _Lines(file.read1)
+        lines = _lines_of(file, bookmark)
         while True:
             yield from lines
             if not (follow and file.seekable()):
                 break
+            if bookmark:
+                bookmark.heard_s = os.fstat(file.fileno()).st_mtime
             yield []
             time.sleep(POLL_S)
             if os.fstat(file.fileno()).st_size < file.tell():
@@ -47,18 +51,31 @@ def read_lines(path: Path, follow: bool) -> Iterator[list[bytes]]:
                 with file as old:
                     file = _open(path)
                     _skip_repeated(old, file)
-                lines = _Lines(file.read1)
+                lines = _lines_of(file, bookmark)
         yield from lines.to_the_end()
         yield []
     finally:
         file.close()
 
 
-class _Lines:
-    """Each pass gives the whole lines that have come since the last."""
+def _lines_of(file: io.BufferedReader, bookmark: Bookmark | None) -> _Lines:
+    if bookmark is None:
+        return _Lines(file.read1)
+    if not file.tell():
+        bookmark.resume(file)
+    return _Lines(file.read1, lambda n_left: bookmark.mark(file, file.tell() - n_left))
 
-    def __init__(self, read: Callable[[int], bytes]) -> None:
-        self.rest, self._read = b"", read
+
+class _Lines:
+    """Each pass gives the whole lines that have come since the last.
+
+    Before each batch, `mark` is told how many of the bytes that were read are not in it.
+    """
+
+    def __init__(
+        self, read: Callable[[int], bytes], mark: Callable[[int], None] = lambda _: None
+    ) -> None:
+        self.rest, self._read, self._mark = b"", read, mark
 
     def __iter__(self) -> Iterator[list[bytes]]:
         while data := self._read(READ_BYTES):
@@ -66,6 +83,7 @@ class _Lines:
             lines[0] = (self.rest + lines[0]).removeprefix(codecs.BOM_UTF8)
             self.rest = b"" if data.endswith(b"\n") else lines.pop()[:LONGEST_LINE_BYTES]
             if lines:
+                self._mark(len(self.rest))
                 yield lines
 
     def to_the_end(self) -> Iterator[list[bytes]]:
@@ -82,9 +100,19 @@ def _open(path: Path) -> io.BufferedReader:
         raise SinkError(f"cannot read the log {name}: {error.strerror}") from error
 
 
-def _read_gzip(file: io.BufferedReader) -> Iterator[list[bytes]]:
+def _read_gzip(file: io.BufferedReader, bookmark: Bookmark | None) -> Iterator[list[bytes]]:
+    """It does not grow, so a bookmark need only say that a file of its size has been read."""
+    log, whole = gzip.GzipFile(fileobj=file), None
     try:
-        yield from _Lines(gzip.GzipFile(fileobj=file).read1).to_the_end()
+        if bookmark:
+            whole = Place(f"{source_of(log)}.gz", os.fstat(file.fileno()).st_size)
+            if bookmark.saved.get(whole.source) == whole:
+                yield []
+                return
+            bookmark.resume(log)
+        yield from _Lines(log.read1).to_the_end()
+        if bookmark:
+            bookmark.place = whole
     except GZIP_ERRORS as error:
         raise SinkError(
             f"{file.name} is cut off or damaged ({error}); `gzip -dc` may recover some of it"

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from streamemo.errors import SinkError
+from streamemo.events import parse_event, run_of
 from streamemo.nats_cluster import (
     EVENTS,
     HEARTBEATS,
@@ -17,28 +18,41 @@ from streamemo.nats_cluster import (
     Cluster,
     explain,
 )
+from streamemo.readers.bookmark import Bookmark, Place
 from streamemo.readers.node_liveness import Liveness
 
 BATCH = 2000
 POLL_S = 0.25
 
+_Batch = tuple[list[bytes], Place | None]
 
-def read_lines(urls: str, follow: bool, warn: Callable[[str], None]) -> Iterator[list[bytes]]:
+
+def read_lines(
+    urls: str, follow: bool, warn: Callable[[str], None], bookmark: Bookmark | None = None
+) -> Iterator[list[bytes]]:
     """An empty batch says that there is no more for now."""
-    reader = _Reader(Cluster(urls), follow, warn)
+    bookmark = bookmark or Bookmark({})
+    reader = _Reader(Cluster(urls), follow, warn, bookmark)
     threading.Thread(target=lambda: asyncio.run(reader.run()), daemon=True).start()
     while (batch := reader.batches.get()) is not None:
         if isinstance(batch, Exception):
             raise batch
-        yield batch
+        lines, bookmark.place = batch
+        yield lines
 
 
 class _Reader:
-    def __init__(self, cluster: Cluster, follow: bool, warn: Callable[[str], None]) -> None:
-        self.batches: queue.Queue[list[bytes] | Exception | None] = queue.Queue(8)
+    def __init__(
+        self, cluster: Cluster, follow: bool, warn: Callable[[str], None], bookmark: Bookmark
+    ) -> None:
+        self.batches: queue.Queue[_Batch | Exception | None] = queue.Queue(8)
         self._cluster, self._follow, self._warn = cluster, follow, warn
         self._liveness = Liveness()
+        self._bookmark, self._source = bookmark, ""
         self._sequence = 0  # of the last event read
+        for line in bookmark.open_starts:
+            if run_id := run_of(parse_event(line)):
+                self._liveness.event(run_id, line, time.monotonic())
 
     async def run(self) -> None:
         try:
@@ -74,11 +88,16 @@ class _Reader:
         js = self._cluster.nats.js
         stream = client.jetstream(timeout=TIMEOUT_S)
         try:
-            state = (await stream.stream_info(STREAM)).state
+            info = await stream.stream_info(STREAM)
         except js.errors.NotFoundError:
             if self._follow:
                 return False
             raise SinkError(f"no node has published to {self._cluster.name} yet") from None
+        state = info.state
+        if not self._source:
+            self._source = f"{STREAM} {info.created}"
+            saved = self._bookmark.saved.get(self._source)
+            self._sequence = saved.position if saved else 0
         if state.last_seq < self._sequence:  # the server came back with an empty store
             self._sequence = 0
         self._liveness.reconnected(time.monotonic())
@@ -97,8 +116,8 @@ class _Reader:
                 messages = await consumer.fetch(BATCH, POLL_S)
             except TimeoutError:
                 messages = []
-                info = await consumer.consumer_info()  # raises if it or the connection is gone
-                if not (self._follow or info.num_pending or info.num_ack_pending):
+                left = await consumer.consumer_info()  # raises if it or the connection is gone
+                if not (self._follow or left.num_pending or left.num_ack_pending):
                     break
             await self._deliver(messages, caught_up_at=state.last_seq)
         await self._put([])
@@ -125,11 +144,14 @@ class _Reader:
     async def _heartbeat(self, message: Any) -> None:
         node = message.data.decode(errors="replace")
         self._liveness.heartbeat(_run_id(message), node, time.monotonic())
+        if node:
+            self._bookmark.heard_s = time.time()
 
     async def _put(self, item: list[bytes] | Exception | None) -> None:
         while self.batches.full():  # the loop must keep turning, to answer the server's pings
             await asyncio.sleep(0.005)
-        self.batches.put(item)
+        place = Place(self._source, self._sequence) if self._source else None
+        self.batches.put((item, place) if isinstance(item, list) else item)
 
 
 def _run_id(message: Any) -> str:

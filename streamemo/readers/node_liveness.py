@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from streamemo.events import Notice, NoticeKind, parse_event
-
-LOST_AFTER_S = 10.0
+from streamemo.status import LOST_AFTER_S
 
 
 @dataclass

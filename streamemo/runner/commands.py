@@ -9,6 +9,7 @@ from streamemo.audio.formats import Format
 from streamemo.events import Event
 from streamemo.model.model import Model
 from streamemo.monitor.alert_rule import AlertRule
+from streamemo.sinks.clips import Clip
 from streamemo.sources.frames import Audio, Close, Gap, Note, Reformat, StreamMessage, Unread
 from streamemo.status import Meter
 
@@ -21,6 +22,10 @@ class AnalysisSettings:
     model_name: str
     alert: AlertRule | None = None
     analyse_agents: bool = False
+    clip_lifetime_s: float | None = None  # with None, no audio is kept
+    review_share: float | None = (
+        None  # of the streams with no alert; with None, no near miss either
+    )
 
     def __post_init__(self) -> None:
         if self.alert:
@@ -60,10 +65,15 @@ class Start(StreamMessage):
     patience_s: float | None = None
     predecessor: Predecessor | None = None
     restart_at: Meter | None = None  # how far it had come in a worker that died
+    may_be_agent: bool = False  # so none of its audio is kept, even if it is analysed
 
 
 class SetTreatment(StreamMessage):
     treatment: Treatment
+
+
+class MayBeAgent(StreamMessage):
+    """Another side has joined its call, and nothing says that this one is the caller."""
 
 
 class Shed(StreamMessage):
@@ -84,6 +94,7 @@ Command = (
     Start
     | SetTreatment
     | IgnoreEcho
+    | MayBeAgent
     | Shed
     | ResetBaseline
     | Forget
@@ -105,3 +116,4 @@ class Batch(msgspec.Struct, array_like=True):
 class Results(msgspec.Struct, array_like=True):
     events: list[tuple[int, Event]]  # each with its stream's number
     meters: dict[int, Meter]  # of every stream that the worker still has
+    clips: list[Clip] = []

@@ -10,6 +10,7 @@ from streamemo.events import Event
 from streamemo.runner.commands import Batch
 from streamemo.runner.stream_table import StreamTable
 from streamemo.runner.supervision import AnyWorker, SupervisedWorker
+from streamemo.sinks.clips import Clip
 
 # Each live stream delays the next batch by this much, up to a limit: with many calls, a few
 # packets of each at a time take far less work than one.
@@ -24,7 +25,7 @@ class Dispatcher:
         streams: StreamTable,
         number: int,
         start_worker: Callable[[], AnyWorker],
-        publish: Callable[[list[Event]], None],
+        publish: Callable[[list[Event], list[Clip]], None],
     ) -> None:
         self.lag_s = 0.0  # how late the last batch's live audio was when it was done
         self.done_s = time.monotonic()  # when that was
@@ -48,7 +49,8 @@ class Dispatcher:
     def _step(self, worker: AnyWorker, batch: Batch, live_since_s: float | None) -> None:
         streams, number = self._streams, self._number
         batch.urgent = streams.shed(number, batch.now_s, self.lag_s) + streams.take_resets(number)
-        self._publish(streams.record_results(number, batch, worker.process(batch)))
+        results = worker.process(batch)
+        self._publish(streams.record_results(number, batch, results), results.clips)
         self.done_s = time.monotonic()
         self.lag_s = self.done_s - (live_since_s or self.done_s)
         if live_since_s:

@@ -17,14 +17,16 @@ from streamemo.runner.commands import AnalysisSettings
 from streamemo.runner.dispatcher import Dispatcher
 from streamemo.runner.event_stamps import EventStamps
 from streamemo.runner.last_closes import LastCloses
+from streamemo.runner.review_material import without_clip
 from streamemo.runner.stream_table import StreamTable
 from streamemo.runner.supervision import AnyWorker
 from streamemo.runner.worker import Worker
 from streamemo.runner.worker_process import WorkerProcess
 from streamemo.sinks import Sink
+from streamemo.sinks.clips import Clip
 from streamemo.sources.frames import NO_STREAM, Note
 from streamemo.sources.source import Source, SourceKind
-from streamemo.status import Status
+from streamemo.status import HEARTBEAT_S, Status
 from streamemo.tagging.tagger import Tagger
 
 MAX_STREAMS = 2000
@@ -57,6 +59,8 @@ class Runner:
     ) -> None:
         self.sources = sources
         self.sinks: list[Sink] = []
+        self.keep_clips: Callable[[Sequence[Clip]], bool] = lambda _: False
+        self.heartbeat: Callable[[], None] = lambda: None  # called often, unless it has stalled
         self.run_id = uuid.uuid4().hex[:12]
         self.finished: list[Source] = []  # read to their ends, or failed
         self._failed_sources: list[Source] = []
@@ -101,7 +105,7 @@ class Runner:
 
     def status(self) -> Status:
         streams, problem = self.streams, None
-        if any(time.monotonic() - each.done_s > STALLED_S for each in self._dispatchers):
+        if self._has_stalled():
             problem = "stalled"
         elif any(source.kind is not SourceKind.FILE for source in self._failed_sources):
             problem = "a source has failed"
@@ -125,6 +129,7 @@ class Runner:
                 while not (dispatcher.ready.wait(0.05) or self._stopping):
                     pass
             on_ready()
+            self._spawn(self._keep_beating)
             for reader in readers:
                 while reader.is_alive() and not self._stopping:
                     reader.join(0.05)
@@ -142,6 +147,14 @@ class Runner:
             self._close_sinks()
         if self._failure:
             raise self._failure
+
+    def _has_stalled(self) -> bool:
+        return any(time.monotonic() - each.done_s > STALLED_S for each in self._dispatchers)
+
+    def _keep_beating(self) -> None:
+        while not self._stop.wait(HEARTBEAT_S):
+            if not self._has_stalled():
+                self.heartbeat()
 
     def _close_sinks(self) -> None:
         """Last added, first closed, so that the log still gets the others' last notices."""
@@ -211,7 +224,9 @@ class Runner:
         thread.start()
         return thread
 
-    def _publish(self, events: list[Event]) -> None:
+    def _publish(self, events: list[Event], clips: Sequence[Clip] = ()) -> None:
+        if clips and not self.keep_clips(clips):
+            events = list(map(without_clip, events))
         if not (events or self._notices):
             return
         with self._publishing:

@@ -14,16 +14,19 @@ from streamemo.errors import describe_failure
 from streamemo.events import CALLER, EndReason, Event, Notice, NoticeKind, StreamStart
 from streamemo.monitor.alert_rule import AlertRule
 from streamemo.monitor.monitor import Monitor
+from streamemo.runner.clip_recorder import ClipRecorder
 from streamemo.runner.commands import (
     AnalysisSettings,
     Command,
     IgnoreEcho,
+    MayBeAgent,
     ResetBaseline,
     SetTreatment,
     Shed,
     Start,
     Treatment,
 )
+from streamemo.runner.review_material import ReviewMaterial
 from streamemo.sources.frames import Audio, Close, Gap, Note, Reformat, Unread
 from streamemo.sources.options import G711
 from streamemo.status import Meter
@@ -52,6 +55,7 @@ class StreamAnalyser:
         self._law: Sniffer | None
         self._set_format(start.format)
         self._due_s = 0.0
+        self.material = _make_material(settings, start)
         self._continues: str | None = None
         if earlier and (predecessor := start.predecessor):
             self.monitor.resume(earlier.monitor, predecessor.pause_s, predecessor.is_certain)
@@ -91,6 +95,8 @@ class StreamAnalyser:
                     self._treatment = command.treatment
                 case IgnoreEcho() if command.agent in self._agents:
                     monitor.ignore_echo_of(self._agents[command.agent], command.lead_s)
+                case MayBeAgent() if self.material:
+                    self.material.keep_no_audio()
                 case Shed():
                     self._is_shed = command.is_shed
                 case ResetBaseline():
@@ -138,7 +144,10 @@ class StreamAnalyser:
                 self._decoded(payloads)
             return self._skip(sum(map(self._format.duration_s, payloads)))
         events = self._check_law(self._law, b"".join(payloads)) if self._law else []
-        return events + self.monitor.feed(self._decoded(payloads))
+        samples = self._decoded(payloads)
+        if self.material and self.material.recorder:
+            self.material.recorder.add(self.monitor.position_s, samples, self._format.sample_rate)
+        return events + self.monitor.feed(samples)
 
     def _decoded(self, payloads: list[bytes]) -> np.ndarray:
         self._decode = self._decode or make_decoder(self._format)
@@ -207,3 +216,10 @@ class StreamAnalyser:
             message = "the caller's audio was silent throughout: check the roles and the feed"
             events.insert(-1, self._notice(NoticeKind.NO_AUDIO, message))
         return events
+
+
+def _make_material(settings: AnalysisSettings, start: Start) -> ReviewMaterial | None:
+    lifetime_s = settings.clip_lifetime_s
+    if start.may_be_agent or (lifetime_s is None and settings.review_share is None):
+        return None
+    return ReviewMaterial(settings, None if lifetime_s is None else ClipRecorder(lifetime_s))

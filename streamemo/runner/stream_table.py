@@ -28,6 +28,7 @@ from streamemo.runner.commands import (
     Command,
     Forget,
     IgnoreEcho,
+    MayBeAgent,
     Predecessor,
     ResetBaseline,
     Results,
@@ -206,6 +207,8 @@ class StreamTable:
                 running[command.stream] = command
             elif isinstance(command, SetTreatment) and command.stream in running:
                 running[command.stream].treatment = command.treatment
+            elif isinstance(command, MayBeAgent) and command.stream in running:
+                running[command.stream].may_be_agent = True
             elif isinstance(command, IgnoreEcho) and command.stream in running:
                 worker.echoes[command.stream] = command
             elif isinstance(command, Reformat) and command.stream in running:
@@ -316,6 +319,7 @@ class StreamTable:
             role=role,
             patience_s=opened.patience_s,
             predecessor=predecessor,
+            may_be_agent=role in BY_ROLE,
         )
         self._command(stream, start)
         if other:
@@ -343,6 +347,9 @@ class StreamTable:
             for side in (stream, *others):
                 side.call_has_wanted_side = True
         others = [other for other in others if not other.closed_by]
+        for side in (stream, *others) if others else ():
+            if side.role is None:
+                self._command(side, MayBeAgent(side.number))
         if stream.role is not None:
             for other in [other for other in others if other.role is None]:
                 other.role = UNNAMED

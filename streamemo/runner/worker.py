@@ -6,6 +6,7 @@ from streamemo.audio.levels import Levels
 from streamemo.events import AGENT, Event, Notice, StreamStart
 from streamemo.runner.commands import AnalysisSettings, Batch, Command, Forget, Results, Start
 from streamemo.runner.stream_analyser import StreamAnalyser
+from streamemo.sinks.clips import Clip
 from streamemo.sources.frames import NO_STREAM, Close, Note
 
 
@@ -16,9 +17,11 @@ class Worker:
         self._streams: dict[int, StreamAnalyser] = {}
         self._resumable: dict[int, StreamAnalyser] = {}
         self._agents: dict[int, Levels] = {}
+        self._clips: list[Clip] = []  # made during this batch
 
     def process(self, batch: Batch) -> Results:
         events: list[tuple[int, Event]] = []
+        self._clips = []
         for command in batch.urgent:
             events += [(command.stream, event) for event in self._handle(command.stream, [command])]
         # A stream's payloads are fed together: the cost of a feed hardly depends on its size.
@@ -39,9 +42,10 @@ class Worker:
                 del self._agents[number]
         for number, stream in self._streams.items():
             if stream.pause_at_s < batch.now_s:
-                events += [(number, event) for event in stream.pause()]
+                events += [(number, event) for event in self._with_clips(stream, stream.pause())]
         events.sort(key=lambda pair: not isinstance(pair[1], StreamStart))  # a call's legs together
-        return Results(events, {number: stream.meter() for number, stream in self._streams.items()})
+        meters = {number: stream.meter() for number, stream in self._streams.items()}
+        return Results(events, meters, self._clips)
 
     def close(self) -> None:
         """A worker in this process holds nothing that must be released."""
@@ -58,10 +62,12 @@ class Worker:
         if stream := self._streams.get(number):
             try:
                 stream.handle(commands, now_s, events)
+                events = self._with_clips(stream, events)
             except Exception as error:
                 events += stream.fail(error, traceback.format_exc())
             if stream.closed:
                 del self._streams[number]
+                stream.material = None  # a caller on hold keeps a baseline, but no audio
                 if any(isinstance(command, Close) and command.resumable_s for command in commands):
                     self._resumable[number] = stream
         else:
@@ -70,3 +76,8 @@ class Worker:
         if isinstance(commands[-1], Forget):
             self._resumable.pop(number, None)
         return events
+
+    def _with_clips(self, stream: StreamAnalyser, events: list[Event]) -> list[Event]:
+        if stream.material is None:
+            return events
+        return stream.material.process(events, stream.monitor.position_s, self._clips)

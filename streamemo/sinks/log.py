@@ -38,8 +38,8 @@ class LogSink:
     def write(self, events: Sequence[Event]) -> None:
         self._outbox.put([event.to_json() + b"\n" for event in events])
 
-    def reopen(self) -> None:
-        """If the log has been rotated, make the new file now and not at the next event."""
+    def touch(self) -> None:
+        """Set the log's time, to show that its monitor is alive. After rotation, make another."""
         self._outbox.offer([b""])
 
     def close(self) -> None:
@@ -73,6 +73,9 @@ class LogSink:
                     _append(self._file, self._name, data, unless_replaced=lambda: False)
                     raise
                 replaced.close()
+            if not data and self._file.seekable():
+                with contextlib.suppress(OSError, TypeError):  # Windows takes no descriptor
+                    os.utime(self._file.fileno())
         except OSError as error:
             self.error = (
                 error

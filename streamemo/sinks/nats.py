@@ -12,7 +12,6 @@ from streamemo.errors import SinkError
 from streamemo.events import AlertEnd, Event, NoticeKind
 from streamemo.nats_cluster import (
     EVENTS,
-    HEARTBEAT_S,
     HEARTBEATS,
     RETRY_S,
     STREAM,
@@ -21,6 +20,7 @@ from streamemo.nats_cluster import (
     explain,
 )
 from streamemo.sinks import Notify
+from streamemo.status import HEARTBEAT_S
 from streamemo.text import count
 
 RETENTION_S = 7 * 86_400

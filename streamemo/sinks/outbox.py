@@ -22,12 +22,13 @@ class Outbox[T]:
             self._items += items
             self._changed.notify_all()
 
-    def offer(self, items: Sequence[T]) -> None:
-        """Never waits. What does not fit is dropped."""
+    def offer(self, items: Sequence[T]) -> bool:
+        """Never waits. What does not fit is dropped. Returns whether all of it did."""
         with self._changed:
             room = max(self._capacity - len(self._items), 0)
             self._items += items[:room]
             self._changed.notify_all()
+        return len(items) <= room
 
     def close(self, timeout_s: float | None = None) -> None:
         """Waits for the rest to be delivered."""

@@ -11,14 +11,14 @@ from streamemo.calls.summary import Summary
 from streamemo.calls.totals import break_down
 from streamemo.events import ANGER
 from streamemo.tagging.recording_url import RecordingUrl
-from streamemo.tags import in_usual_order
+from streamemo.tags import Tags, in_usual_order
 from streamemo.text import printable
 from streamemo.views.report.links import recorder_link, recording_path
 
 MOST_TAG_COLUMNS = 200
 # Where a cell would begin with a formula. In much of Europe, Excel also begins one at a semicolon.
 _FORMULA = re.compile(r'(?:^|(?<=;))(?=[ "]*[=+@-])')
-_CALL_COLUMNS = (
+CALL_COLUMNS = (
     *("call", "began", "duration", "alerts", "first_alert", "anger_time", "unanalysed_time"),
     *("analysed", "opening", "closing", "outcome", "watched", "watched_time", "problems"),
     *("node", "file", "recording_url"),
@@ -29,9 +29,9 @@ _GROUP_COLUMNS = (
 )
 
 
-def tag_columns(calls: Iterable[Summary]) -> tuple[list[str], int]:
+def tag_columns(calls: Iterable[Tags]) -> tuple[list[str], int]:
     """The commonest keys, and how many others there are."""
-    uses = Counter(key for call in calls for key in call.tags)
+    uses = Counter(key for tags in calls for key in tags)
     keys = in_usual_order(key for key, _ in uses.most_common(MOST_TAG_COLUMNS))
     return keys, len(uses) - len(keys)
 
@@ -39,17 +39,21 @@ def tag_columns(calls: Iterable[Summary]) -> tuple[list[str], int]:
 def calls_csv(calls: Sequence[Summary], keys: Sequence[str], urls: RecordingUrl | None) -> bytes:
     """In the order in which they began, however they came to be logged."""
     ordered = sorted(calls, key=lambda c: (c.began.timestamp() if c.began else 0, c.call.name))
-    rows = (
-        [*_call_cells(call, urls), *[_text(call.tags.get(key, "")) for key in keys]]
-        for call in ordered
-    )
-    return _csv([*_CALL_COLUMNS, *_headings(keys, _CALL_COLUMNS)], rows)
+    return tagged_csv(CALL_COLUMNS, keys, ((call_cells(c, urls), c.tags) for c in ordered))
+
+
+def tagged_csv(
+    columns: Sequence[str], keys: Sequence[str], calls: Iterable[tuple[list[object], Tags]]
+) -> bytes:
+    """Each call has a cell for each of `columns`, and its tags follow."""
+    rows = ([*cells, *[as_cell(tags.get(key, "")) for key in keys]] for cells, tags in calls)
+    return _csv([*columns, *_headings(keys, columns)], rows)
 
 
 def groups_csv(calls: Sequence[Summary], keys: Sequence[str]) -> bytes:
     rows = (
         [
-            *map(_text, values),
+            *map(as_cell, values),
             *(t.n_calls, t.n_analysed, t.n_incomplete, t.n_alerted),
             None if t.alert_rate is None else round(t.alert_rate, 4),
             *(t.n_calmed, t.n_alerts),
@@ -60,12 +64,12 @@ def groups_csv(calls: Sequence[Summary], keys: Sequence[str]) -> bytes:
     return _csv([*_headings(keys, _GROUP_COLUMNS), *_GROUP_COLUMNS], rows)
 
 
-def _call_cells(summary: Summary, urls: RecordingUrl | None) -> list[object]:
+def call_cells(summary: Summary, urls: RecordingUrl | None) -> list[object]:
     call, path = summary.call, recording_path(summary.call)
     first_alert_s = summary.first_alert_s if summary.n_alerts else None
     anger_s = summary.watched_s if summary.watched == (ANGER,) else call.time_of((ANGER,))
     return [
-        _text(call.name),
+        as_cell(call.name),
         summary.began and summary.began.isoformat(timespec="seconds"),
         f"{summary.duration_s:.2f}",
         summary.n_alerts,
@@ -73,23 +77,23 @@ def _call_cells(summary: Summary, urls: RecordingUrl | None) -> list[object]:
         f"{anger_s:.2f}",
         f"{summary.unanalysed_s:.2f}",
         summary.analysed,
-        _text(summary.opening),
-        _text(summary.closing),
+        as_cell(summary.opening),
+        as_cell(summary.closing),
         summary.outcome,
-        _text("+".join(summary.watched)),
+        as_cell("+".join(summary.watched)),
         f"{summary.watched_s:.2f}",
         "; ".join(summary.problems),
-        _text(call.streams[0].first.node or ""),
-        _text(path or ""),
-        _text(recorder_link(summary, urls) or ""),
+        as_cell(call.streams[0].first.node or ""),
+        as_cell(path or ""),
+        as_cell(recorder_link(summary, urls) or ""),
     ]
 
 
 def _headings(keys: Sequence[str], taken: Sequence[str]) -> list[str]:
-    return [_text(f"tag:{key}" if key in taken else key) for key in keys]
+    return [as_cell(f"tag:{key}" if key in taken else key) for key in keys]
 
 
-def _text(text: str) -> str:
+def as_cell(text: str) -> str:
     """A spreadsheet would take some text for a formula, and run it."""
     if not text:
         return text

@@ -1,0 +1,25 @@
+"""A clip's name says when it expires, so any program can enforce that. It names nobody."""
+
+import re
+import secrets
+import time
+
+_TIME = "%Y%m%dT%H%M%SZ"
+_NAME = re.compile(r"\d{8}T\d{6}Z-[0-9a-f]{16}\.wav", re.ASCII)
+
+
+def new_name(lifetime_s: float) -> str:
+    return f"{_utc(time.time() + lifetime_s)}-{secrets.token_hex(8)}.wav"
+
+
+def is_clip(name: str) -> bool:
+    """A log is outside text, and a folder may hold other files."""
+    return bool(_NAME.fullmatch(name))
+
+
+def has_expired(name: str) -> bool:
+    return name < _utc(time.time())
+
+
+def _utc(time_s: float) -> str:
+    return time.strftime(_TIME, time.gmtime(time_s))

@@ -1,0 +1,96 @@
+"""Hold a stream's last seconds of audio, and make WAV files of the parts worth hearing. No I/O."""
+
+import io
+import wave
+from collections import deque
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from streamemo.arrays import Floats
+from streamemo.audio.key_tones import mute_key_tones
+from streamemo.clips.names import new_name
+from streamemo.sinks.clips import Clip
+
+BEFORE_S, AFTER_S = 20.0, 10.0
+LATE_S = 3.0  # an event comes up to about this long after the moment that it names
+HIGHEST_RATE = 16_000
+
+
+class _Piece(NamedTuple):
+    start_s: float
+    end_s: float
+    sample_rate: int
+    samples: np.ndarray  # 16-bit floats: half the memory, and finer than any telephone
+
+
+@dataclass(eq=False)
+class Excerpt:
+    """The audio around one moment. It grows until the stream has passed its end."""
+
+    name: str
+    start_s: float
+    end_s: float
+    pieces: list[_Piece]
+
+    def to_clip(self) -> Clip:
+        samples, sample_rate = self._joined()
+        whole = np.round(mute_key_tones(samples, sample_rate) * 32768).clip(-32768, 32767)
+        with wave.open(buffer := io.BytesIO(), "wb") as file:
+            file.setparams((1, 2, sample_rate, 0, "NONE", ""))
+            file.writeframes(whole.astype(np.int16).tobytes())
+        return self.name, buffer.getvalue()
+
+    def _joined(self) -> tuple[Floats, int]:
+        """With silence where nothing was heard. The rate may have changed on the way."""
+        rates = {piece.sample_rate for piece in self.pieces}
+        clip_rate = min(max(rates), HIGHEST_RATE)
+        duration_s = min(self.end_s, self.pieces[-1].end_s) - self.start_s
+        joined = np.zeros(round(duration_s * clip_rate), np.float32)
+        for rate in rates:
+            track = np.zeros(round(duration_s * rate), np.float32)
+            for piece in (piece for piece in self.pieces if piece.sample_rate == rate):
+                at = round((piece.start_s - self.start_s) * rate)
+                place, samples = track[max(at, 0) :], piece.samples[max(-at, 0) :]
+                place[: len(samples)] = samples[: len(place)]
+            track = np.nan_to_num(track, posinf=0, neginf=0)
+            if rate != clip_rate:
+                import soxr
+
+                track = soxr.resample(track, rate, clip_rate)
+            joined[: len(track)] += track[: len(joined)]
+        return joined, clip_rate
+
+
+class ClipRecorder:
+    def __init__(self, lifetime_s: float) -> None:
+        self._lifetime_s = lifetime_s
+        self._recent: deque[_Piece] = deque()
+        self._growing: list[Excerpt] = []
+
+    def add(self, start_s: float, samples: Floats, sample_rate: int) -> None:
+        with np.errstate(over="ignore"):
+            halves = samples.astype(np.float16)
+        piece = _Piece(start_s, start_s + len(samples) / sample_rate, sample_rate, halves)
+        self._recent.append(piece)
+        for excerpt in self._growing:
+            if start_s < excerpt.end_s:
+                excerpt.pieces.append(piece)
+
+    def excerpt(self, at_s: float) -> Excerpt | None:
+        """None if no audio of that time is held."""
+        start_s, end_s = at_s - BEFORE_S, at_s + AFTER_S
+        pieces = [p for p in self._recent if p.end_s > start_s and p.start_s < end_s]
+        if not pieces:
+            return None
+        start_s = round(max(start_s, pieces[0].start_s), 3)
+        self._growing.append(Excerpt(new_name(self._lifetime_s), start_s, end_s, pieces))
+        return self._growing[-1]
+
+    def advance(self, position_s: float) -> None:
+        """Once the events of the audio so far have been seen, forget what no clip can need."""
+        while self._recent and self._recent[0].end_s < position_s - BEFORE_S - LATE_S:
+            self._recent.popleft()
+        if self._growing:
+            self._growing = [excerpt for excerpt in self._growing if position_s < excerpt.end_s]
