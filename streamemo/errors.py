@@ -20,6 +20,10 @@ class SinkError(StreamemoError):
     """Events cannot be written, sent or read back."""
 
 
+class StoreError(StreamemoError):
+    """The console's database cannot be read or written."""
+
+
 class CorpusError(StreamemoError):
     """Labelled clips cannot be read, or are too few to learn from."""
 

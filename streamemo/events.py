@@ -193,6 +193,10 @@ class Utterance(_Event, frozen=True, kw_only=True, tag="utterance"):
         """The likeliest emotion, even when `emotion` is uncertain."""
         return max(self.probabilities, key=self.probabilities.__getitem__, default=self.emotion)
 
+    def chance_of(self, emotions: Iterable[str]) -> float:
+        """The probability that it is any of these."""
+        return sum([self.probabilities.get(emotion, 0.0) for emotion in emotions])
+
 
 class Alert(TaggedEvent, frozen=True, kw_only=True, tag="alert"):
     """An emotion has been sustained for long enough to need a person."""

@@ -1,6 +1,7 @@
 """The cache folder, writing a file without leaving half of one, and sharing a log."""
 
 import contextlib
+import hashlib
 import os
 import sys
 import uuid
@@ -9,6 +10,8 @@ from pathlib import Path
 from typing import IO
 
 from streamemo.errors import StreamemoError
+
+DIGESTED_BYTES = 1 << 16  # at each end of a file
 
 
 def cache_folder() -> Path:
@@ -48,6 +51,16 @@ def check_writable(path: Path, not_over: Iterable[Path] = ()) -> None:
         raise StreamemoError(f"cannot write {path}: it is not a regular file")
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise StreamemoError(f"cannot write {path}: {folder} is not a writable folder")
+
+
+def digest_of(path: Path, n_bytes: int) -> str:
+    """Of a file's size and its ends, or nothing if it cannot be read."""
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        ends = file.read(DIGESTED_BYTES)
+        file.seek(max(n_bytes - DIGESTED_BYTES, 0))
+        ends += file.read(DIGESTED_BYTES)
+        return hashlib.sha256(b"%d %b" % (n_bytes, ends)).hexdigest()[:16]
+    return ""
 
 
 def was_replaced(path: Path, descriptor: int) -> bool:

@@ -19,9 +19,7 @@ class RecentTone:
     _slow_mean: float = 0.0
 
     def add(self, utterance: Utterance) -> None:
-        chance = 0.0
-        for emotion in self.emotions:
-            chance += utterance.probabilities.get(emotion, 0.0)
+        chance = utterance.chance_of(self.emotions)
         self._seconds = self.seconds(utterance.end) + chance * (utterance.end - utterance.start)
         self._until_s = utterance.end
         self._fast_mean += 0.5 * (chance - self._fast_mean)

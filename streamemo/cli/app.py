@@ -17,9 +17,11 @@ from streamemo.cli import (
     listen,
     record,
     report,
+    serve,
     tail,
     test_alert,
     train,
+    user,
 )
 from streamemo.errors import StreamemoError
 
@@ -66,6 +68,8 @@ def _ending_quietly(command: Callable[..., None]) -> Callable[..., None]:
 
 for _command in (
     listen.listen,
+    serve.serve,
+    user.user,
     tail.tail,
     report.report,
     erase.erase,

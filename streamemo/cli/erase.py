@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from streamemo.cli import keep_all_objects
+from streamemo.cli.console_options import DEFAULT_STORE, STORE_VARIABLE
 from streamemo.cli.options import TagChoices
 from streamemo.errors import StreamemoError
 from streamemo.tags import TagFilter, as_logged
@@ -18,6 +19,7 @@ from streamemo.text import count, printable, without_credentials
 if TYPE_CHECKING:
     from streamemo.calls.call_record import CallRecord
     from streamemo.erasing.choice import Survey
+    from streamemo.erasing.clips_and_console import ClipsAndConsole
     from streamemo.erasing.rewriting import Log
 
 MOST_LISTED = 20
@@ -30,9 +32,9 @@ OUT_OF_REACH = (
 
 def erase(
     logs: Annotated[
-        list[str],
+        list[str] | None,
         typer.Argument(metavar="LOG...", help="Event logs, with those that were rotated."),
-    ],
+    ] = None,
     call: Annotated[
         list[str] | None,
         typer.Option(metavar="ID", help="The call with this id, as a report gives it."),
@@ -42,20 +44,36 @@ def erase(
         str | None,
         typer.Option(metavar="AGE", help="All that is older than this, as in 36h, 30d or 8w."),
     ] = None,
+    clips: Annotated[
+        list[str] | None,
+        typer.Option(metavar="DIR", help="Delete their clips from here too; or a NATS URL."),
+    ] = None,
+    store: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            envvar=STORE_VARIABLE,
+            help="Remove them from the console's database too, with their verdicts and notes.",
+        ),
+    ] = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Say what would go, and change nothing.")
     ] = False,
 ) -> None:
-    """Remove calls from logs for good. Monitors may go on writing to them meanwhile.
+    """Remove calls for good from logs, clips and the console, which may all be in use meanwhile.
 
     Example: streamemo erase calls.jsonl* --tag customer=C-1042
     """
     from streamemo.erasing.choice import Choice, Survey
+    from streamemo.erasing.clips_and_console import ClipsAndConsole
     from streamemo.erasing.rewriting import erase_lines
     from streamemo.readers.log_order import oldest_first
 
     if [bool(call), bool(tag), bool(older_than)].count(True) != 1:
         raise StreamemoError("say what to erase with one of --call, --tag and --older-than")
+    logs = logs or []
+    if not (logs or store):
+        raise StreamemoError("name the logs to erase from, or the console's database with --store")
     for name in logs:
         if not Path(name).is_file():
             raise StreamemoError(
@@ -64,12 +82,30 @@ def erase(
     before = _cut_off(older_than) if older_than else None
     survey = Survey(Choice(list(map(as_logged, call or ())), TagFilter.parse(tag or ()), before))
     keep_all_objects()
-    done = erase_lines([log.name for log in oldest_first(logs)], survey, dry_run=dry_run)
+    others = ClipsAndConsole(clips or [], store, survey, dry_run)
+    names = [log.name for log in oldest_first(logs)]
+    done = erase_lines(names, survey, dry_run=dry_run, first=others.erase)
+    others.scrub()
 
-    print(*map(printable, _account(survey, done, dry_run)), OUT_OF_REACH, sep="\n")
+    lines = [*_account(survey, done, dry_run, others.n_calls + others.n_clips)]
+    lines += _account_of_others(others, dry_run)
+    print(*map(printable, lines), OUT_OF_REACH, sep="\n")
 
 
-def _account(survey: Survey, logs: Sequence[Log], dry_run: bool) -> Iterator[str]:
+def _account_of_others(others: ClipsAndConsole, dry_run: bool) -> Iterator[str]:
+    erased = "would be erased" if dry_run else "erased"
+    if others.store:
+        yield f"{others.store}: {count(others.n_calls, 'call')} {erased}, with any verdicts"
+    elif DEFAULT_STORE.exists():
+        yield f"The console's database was left as it is. Add --store {DEFAULT_STORE}"
+    if others.places:
+        yield f"{count(others.n_clips, 'clip')} {erased}"
+    if others.left_clips:
+        yield "No --clips was named, so these stay until they expire, or until you delete them:"
+        yield from _listed(others.left_clips)
+
+
+def _account(survey: Survey, logs: Sequence[Log], dry_run: bool, n_others: int) -> Iterator[str]:
     from streamemo.calls.selection import no_such_tag
 
     calls = [c for c in survey.calls if not all(stream.is_replaced for stream in c.streams)]
@@ -81,7 +117,7 @@ def _account(survey: Survey, logs: Sequence[Log], dry_run: bool) -> Iterator[str
         yield from _listed([*map(_describe, calls), *survey.failures.values()])
         for log in logs:
             yield f"{log.name}: {log.n_erased:,} of {count(len(log.subjects), 'line')}"
-    else:
+    elif not n_others:
         unknown = [key for key in survey.choice.tags.values if key not in survey.table.tag_keys()]
         yield "Nothing matched, so nothing was erased." + "".join(
             no_such_tag(key, survey.table) for key in unknown

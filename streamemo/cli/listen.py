@@ -9,6 +9,14 @@ from typing import Annotated
 import typer
 
 from streamemo.cli import use_one_thread
+from streamemo.cli.console_options import (
+    CONSOLE,
+    DEFAULT_STORE,
+    Store,
+    WebProxy,
+    WebUrl,
+    console_settings,
+)
 from streamemo.cli.options import (
     DEFAULT_LOG,
     WEBHOOK_VARIABLE,
@@ -16,6 +24,7 @@ from streamemo.cli.options import (
     ModelName,
     RecordingUrlTemplate,
     option,
+    print_message,
     split_commas,
 )
 from streamemo.errors import StreamemoError
@@ -33,6 +42,7 @@ SOURCE_HELP = (
 
 
 def listen(
+    context: typer.Context,
     sources: Annotated[list[str] | None, typer.Argument(metavar="SOURCE", help=SOURCE_HELP)] = None,
     model: ModelName = "default",
     encoder_dir: EncoderFolder = None,
@@ -171,6 +181,35 @@ def listen(
         str | None,
         option(OUTPUT, metavar="HOST:PORT", help="Serve /metrics for Prometheus, and /health."),
     ] = None,
+    web: Annotated[
+        str | None,
+        option(CONSOLE, metavar="HOST:PORT", help="Serve the supervisor's console, as in :8080."),
+    ] = None,
+    store: Store = DEFAULT_STORE,
+    web_url: WebUrl = None,
+    web_proxy: WebProxy = None,
+    clips: Annotated[
+        Path | None,
+        option(CONSOLE, metavar="DIR", help="Keep the caller's audio around each alert here."),
+    ] = None,
+    clip_days: Annotated[
+        float,
+        option(CONSOLE, metavar="DAYS", min=0, max=3650, help="Delete a clip after this long."),
+    ] = 7,
+    clip_megabytes: Annotated[
+        float,
+        option(CONSOLE, metavar="MB", min=1, max=1e9, help="Past this, the oldest clips go."),
+    ] = 2000,
+    review_sample: Annotated[
+        float | None,
+        option(
+            CONSOLE,
+            metavar="PERCENT",
+            min=0,
+            max=100,
+            help="Offer near misses for review, and this many in 100 of the calls with no alert.",
+        ),
+    ] = None,
     allow: Annotated[
         list[str] | None,
         option(ACCESS, metavar="CIDR", help="Take audio from these networks only."),
@@ -181,7 +220,7 @@ def listen(
     ] = None,
     tls_cert: Annotated[
         Path | None,
-        option(ACCESS, metavar="FILE", help="Serve WebSockets over TLS with this certificate."),
+        option(ACCESS, metavar="FILE", help="Serve WebSockets and the console over TLS."),
     ] = None,
     tls_key: Annotated[Path | None, option(ACCESS, metavar="FILE", help="Its key.")] = None,
     max_streams: Annotated[
@@ -228,9 +267,15 @@ def listen(
     if sources.count("-") > 1:
         raise StreamemoError("standard input can be read only once")
     if (tls_cert or tls_key) and not (
-        tls_cert and any(s.lower().startswith(("ws:", "wss:")) for s in sources)
+        tls_cert and (web or any(s.lower().startswith(("ws:", "wss:")) for s in sources))
     ):
-        raise StreamemoError("TLS needs --tls-cert and a wss:// source; other feeds cannot use it")
+        raise StreamemoError(
+            "TLS needs --tls-cert and a wss:// source or --web; other feeds cannot use it"
+        )
+    if web_proxy and not web:
+        raise StreamemoError("--web-proxy needs --web")
+    if not (clip_days > 0 and clip_megabytes > 0 and (review_sample or 0) >= 0):
+        raise StreamemoError("--clip-days and --clip-megabytes take numbers above 0")
     secrets = os.environ.get(access.TOKEN_VARIABLE), os.environ.get(access.TWILIO_VARIABLE)
     options = FeedOptions(
         codec=codec and codec.lower(),
@@ -258,6 +303,13 @@ def listen(
     log = None if no_log else log or default_log
     if resume and log in (None, outputs.STANDARD_OUTPUT):
         raise StreamemoError("--resume needs --log FILE, to see what has been done")
+    console, console_url = None, None
+    if web or web_url:
+        from streamemo.console.settings import claimed
+
+        wanted = console_settings(store, web_url, web_proxy, tls_cert, tls_key, clips)
+        console = context.with_resource(claimed(web, wanted)) if web else None
+        console_url = (console[0] if console else wanted).url
     loaded = load_model(model)
     rule = AlertRule(
         split_commas(alert_emotions) or AlertRule.emotions,
@@ -268,7 +320,12 @@ def listen(
     # A model with no anger runs all the same, and a notice says that nothing can alert.
     has_rule = alert_emotions or (is_timed and not rule.missing_from(loaded.emotions))
     analysis = AnalysisSettings(
-        loaded, Path(model).name, rule if has_rule else None, analyse_agents
+        loaded,
+        Path(model).name,
+        rule if has_rule else None,
+        analyse_agents,
+        clip_lifetime_s=clip_days * 86_400 if clips else None,
+        review_share=None if review_sample is None else review_sample / 100,
     )
     loaded.features.prepare()
     opened, folders = open_sources(sources, options, tagger.name_pattern)
@@ -297,7 +354,9 @@ def listen(
     if webhook:
         from streamemo.sinks.webhook import WebhookSink
 
-        runner.sinks.append(WebhookSink(webhook, runner.notify, runner.is_stopping))
+        runner.sinks.append(WebhookSink(webhook, runner.notify, runner.is_stopping, console_url))
+    if clips:
+        outputs.keep_clips(runner, clips, clip_days * 86_400, clip_megabytes, publish)
     if metrics:
         from streamemo.sinks.metrics import MetricsSink
 
@@ -308,9 +367,12 @@ def listen(
         and all(s.kind is SourceKind.FILE for s in opened)
     ):
         progress = batch.Progress(runner, tagger, log, n_found - len(opened), folders.n_others)
-        outputs.run(runner, log, progress=progress)
+        outputs.run(runner, log, progress=progress, console=console)
     else:
-        outputs.run(runner, log)
+        outputs.run(runner, log, console=console)
+    if console and not runner.is_stopping():
+        again = f"; to open it again: streamemo serve {log}" * (log not in (None, "-"))
+        print_message(f"the input has ended, so the console has closed{again}")
 
 
 def _has_piped_input() -> bool:

@@ -1,21 +1,28 @@
 """Attach the dashboard, the log and standard error to a runner, and run it."""
 
+import socket
 import sys
 from collections import deque
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import typer
 
 from streamemo.cli.options import print_message
 from streamemo.cli.signals import handle_signals
+from streamemo.clips.folder import ClipFolder
 from streamemo.errors import SinkError
 from streamemo.events import Event, Notice, NoticeKind
 from streamemo.runner.runner import INCOMPLETE, Runner
 from streamemo.sinks import Sink
+from streamemo.sinks.clips import ClipSink
 from streamemo.sinks.log import LogSink
 from streamemo.sinks.stderr import MOST_LINES, StderrSink
 from streamemo.sources.source import SourceKind
+
+if TYPE_CHECKING:
+    from streamemo.console.settings import Settings
 
 STANDARD_OUTPUT = "-"
 
@@ -28,13 +35,14 @@ def run(
     progress: Sink | None = None,
     subtitle: Callable[[float], str] | None = None,
     on_ready: Callable[[], None] = lambda: None,
+    console: tuple[Settings, socket.socket] | None = None,
 ) -> None:
-    """`log` is a path, `STANDARD_OUTPUT` or None. With no `progress`, the dashboard shows
-    wherever it can."""
+    """`log` is a path, `STANDARD_OUTPUT` or None. With no `progress` and no `console`, the
+    dashboard shows wherever it can."""
     servers = [source.name for source in runner.sources if source.kind is SourceKind.SERVER]
-    has_other_outputs = bool(runner.sinks)
+    has_other_outputs = bool(runner.sinks or console)
     log_sink = log and LogSink(None if log == STANDARD_OUTPUT else Path(log), runner.fail)
-    on_screen = sys.stdout.isatty() and log != STANDARD_OUTPUT and not progress
+    on_screen = sys.stdout.isatty() and log != STANDARD_OUTPUT and not (progress or console)
     # The dashboard would hide a failure, so on a terminal failures are told after it has gone.
     runner.sinks[:0] = [progress or (_DeferredFailures() if on_screen else StderrSink())]
     handle_signals(runner, log_sink or None)
@@ -51,10 +59,20 @@ def run(
         runner.sinks.insert(1 + on_screen, log_sink)
         runner.heartbeat = log_sink.touch
 
+    process = None
+    if console:
+        from streamemo.console.process import ConsoleProcess
+
+        followed = log if log and log != STANDARD_OUTPUT and Path(log).is_file() else None
+        process = ConsoleProcess(*console, followed, runner.notify, print_message)
+        runner.sinks.insert(1, process)  # so it is closed after the log, and has read it all
+
     def announce() -> None:
         on_ready()
         if servers and not on_screen:
             print_message(f"listening on {', '.join(servers)}")
+        if process:
+            process.start()
 
     try:
         runner.run(announce)
@@ -66,6 +84,23 @@ def run(
             ) from None
     if runner.is_incomplete:
         raise typer.Exit(1)
+
+
+def keep_clips(
+    runner: Runner,
+    folder: Path,
+    lifetime_s: float,
+    megabytes: float,
+    brokers: Sequence[str] | None = None,
+) -> None:
+    bucket = None
+    if brokers:
+        from streamemo.clips.bucket import ClipBucket
+
+        bucket = ClipBucket(",".join(brokers))
+    sink = ClipSink(ClipFolder(folder), lifetime_s, round(megabytes * 1e6), runner.notify, bucket)
+    runner.sinks.append(sink)
+    runner.keep_clips = sink.keep
 
 
 class _DeferredFailures(StderrSink):
@@ -80,6 +115,7 @@ class _DeferredFailures(StderrSink):
             NoticeKind.WEBHOOK_FAILED,
             NoticeKind.EVENTS_DROPPED,
             NoticeKind.CALL_LIST_ERROR,
+            NoticeKind.CLIPS_STOPPED,
         )
         self._held += [e for e in events if isinstance(e, Notice) and e.kind in kinds]
 

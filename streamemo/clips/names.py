@@ -4,6 +4,7 @@ import re
 import secrets
 import time
 
+BEFORE_S, AFTER_S = 20.0, 10.0  # a clip's reach, around the moment that it is of
 _TIME = "%Y%m%dT%H%M%SZ"
 _NAME = re.compile(r"\d{8}T\d{6}Z-[0-9a-f]{16}\.wav", re.ASCII)
 

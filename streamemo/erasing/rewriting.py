@@ -9,7 +9,7 @@ import contextlib
 import gzip
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
@@ -37,8 +37,10 @@ class Log:
         return self.path.with_name(f".{self.path.name}.erasing")
 
 
-def erase_lines(names: Sequence[str], survey: Survey, *, dry_run: bool) -> list[Log]:
-    """`names` are oldest first."""
+def erase_lines(
+    names: Sequence[str], survey: Survey, *, dry_run: bool, first: Callable[[], None]
+) -> list[Log]:
+    """`names` are oldest first. `first` runs once the survey is whole, before any log changes."""
     with contextlib.ExitStack() as stack:
         logs = [_open(name, "rb" if dry_run else "r+b", stack) for name in names]
         for log in logs:
@@ -56,6 +58,7 @@ def erase_lines(names: Sequence[str], survey: Survey, *, dry_run: bool) -> list[
         _check_writers(changed)
         for log in changed:
             _write_draft(log)
+        first()
         # The newest go first, so that a call's start, with its tags, is there for a second try.
         for log in reversed(changed):
             if was_replaced(log.path, log.file.fileno()):

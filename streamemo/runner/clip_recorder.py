@@ -10,10 +10,9 @@ import numpy as np
 
 from streamemo.arrays import Floats
 from streamemo.audio.key_tones import mute_key_tones
-from streamemo.clips.names import new_name
+from streamemo.clips.names import AFTER_S, BEFORE_S, new_name
 from streamemo.sinks.clips import Clip
 
-BEFORE_S, AFTER_S = 20.0, 10.0
 LATE_S = 3.0  # an event comes up to about this long after the moment that it names
 HIGHEST_RATE = 16_000
 

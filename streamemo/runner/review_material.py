@@ -63,7 +63,7 @@ class ReviewMaterial:
         score = utterance.score or 0.0
         self._may_be_picked &= not utterance.alerting  # it alerted before a hold
         if self._may_be_picked and (self._is_sampled or score >= NEAR_MISS_SCORE):
-            chance = sum(utterance.probabilities.get(emotion, 0.0) for emotion in self._emotions)
+            chance = utterance.chance_of(self._emotions)
             if self._worst is None or (score, chance) > self._worst[:2]:
                 self._worst = score, chance, utterance.end
                 self._worst_audio = self._excerpt(utterance.end)

@@ -2,19 +2,14 @@
 
 import contextlib
 import multiprocessing
-import os
-import signal
-import sys
-from multiprocessing import resource_tracker
 from typing import Any
 
 import msgspec
 
+from streamemo.processes import give_way, hold_signals
 from streamemo.runner.commands import AnalysisSettings, Batch, Results
 from streamemo.runner.worker import Worker
 
-# Below the receiving process, so that overload is met by the shedding rule and not by lost packets.
-NICENESS = 2
 SILENT_S = 60.0  # a worker that takes this long over one batch has hung
 
 
@@ -27,7 +22,7 @@ class WorkerProcess:
         context = multiprocessing.get_context("spawn")  # forking a process with threads is unsafe
         self._pipe, theirs = context.Pipe()
         self._process = context.Process(target=_serve, args=(theirs,), daemon=True)
-        _hold_signals()
+        hold_signals()
         self._process.start()
         theirs.close()
         self._decoder = msgspec.msgpack.Decoder(Results)
@@ -50,19 +45,9 @@ class WorkerProcess:
         self._process.join()
 
 
-def _hold_signals() -> None:
-    """A process inherits this thread's mask, so Ctrl-C cannot catch a worker while it starts."""
-    if sys.platform != "win32":
-        resource_tracker.ensure_running()  # starting it would undo the mask
-        signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGHUP))
-
-
 def _serve(pipe: Any) -> None:
     """Runs until the parent closes its end of the pipe, or dies."""
-    for stop_signal in (signal.SIGINT, signal.SIGTERM):  # the parent finishes the streams first
-        signal.signal(stop_signal, signal.SIG_IGN)
-    if sys.platform != "win32":
-        os.nice(NICENESS)
+    give_way()
     decoder = msgspec.msgpack.Decoder(Batch)
     with contextlib.suppress(EOFError, ConnectionError):
         worker = Worker(pipe.recv())

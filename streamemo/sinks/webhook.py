@@ -52,15 +52,17 @@ def check_url(url: str) -> None:
         )
 
 
-async def post_alert(url: str, alert: Alert) -> None:
+async def post_alert(url: str, alert: Alert, console_url: str | None = None) -> None:
     """One try. The body is the event, with a `text` that also says which call it is."""
     who = f"Call {alert.call} ({alert.role or alert.stream})" if alert.call else alert.stream
     where = " on ".join(filter(None, (who, alert.node)))
     tags = describe_tags(alert.tags, MOST_TAGS_SHOWN)
-    parts = f"{where}: {alert.text}", tags, alert.recording_url
+    link = console_url and f"{console_url}/alerts/{alert.id}"
+    parts = f"{where}: {alert.text}", tags, alert.recording_url, link
     text = printable(" · ".join(filter(None, parts)))
     # Slack obeys <...>, so a call id could otherwise ping a whole channel.
     body = msgspec.to_builtins(alert) | {"text": html.escape(text, quote=False), "mrkdwn": False}
+    body |= {"console_url": link} if link else {}
     headers = {"User-Agent": "streamemo", "Idempotency-Key": str(alert.id)}
     try:
         async with (
@@ -92,8 +94,11 @@ class WebhookSink:
     `close` waits for them as long as they are tried, or only briefly once `stopping` is true.
     """
 
-    def __init__(self, url: str, notify: Notify, stopping: Callable[[], bool]) -> None:
+    def __init__(
+        self, url: str, notify: Notify, stopping: Callable[[], bool], console_url: str | None = None
+    ) -> None:
         check_url(url)
+        self._console_url = console_url
         self._url, self._notify, self._stopping = url, notify, stopping
         self._waiting: deque[_Pending] = deque()
         self._n_given_up = self._n_overflowed = 0
@@ -133,7 +138,7 @@ class WebhookSink:
     async def _post_first(self) -> float:
         """Returns how long to wait before the next try."""
         try:
-            await post_alert(self._url, self._waiting[0].alert)
+            await post_alert(self._url, self._waiting[0].alert, self._console_url)
         except _Temporary as error:
             return self._postpone(error)
         except SinkError as error:

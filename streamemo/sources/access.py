@@ -33,13 +33,13 @@ class Access:
 
     def require_guard(self, host: str, *, takes_secret: bool) -> None:
         """Refuse to serve beyond loopback with nothing to keep strangers out."""
-        if _address(host).is_loopback or self.allow or (takes_secret and self.has_secret):
+        if parse_address(host).is_loopback or self.allow or (takes_secret and self.has_secret):
             return
         secrets = f", or set {TOKEN_VARIABLE} or {TWILIO_VARIABLE}" if takes_secret else ""
         raise SourceError(f"other machines can reach {host}: add --allow CIDR{secrets}")
 
     def refuses_peer(self, host: str) -> str | None:
-        if self.allow and not any(_address(host) in network for network in self.allow):
+        if self.allow and not any(parse_address(host) in network for network in self.allow):
             return "its address is not in --allow"
         return None
 
@@ -86,7 +86,7 @@ class Access:
         if self.has_secret:
             return origin.hostname in (host.hostname, urlsplit(self.public_url or "//-").hostname)
         if _is_browser(headers):  # a page can point its own DNS name at this machine
-            return origin.netloc == host.netloc and _is_literal(host.hostname or "")
+            return origin.netloc == host.netloc and is_literal(host.hostname or "")
         ports = {origin.port, host.port} - {None}
         return origin.hostname == host.hostname and len(ports) < 2
 
@@ -95,15 +95,15 @@ def twilio_signature(token: str, url: str) -> bytes:
     return base64.b64encode(hmac.digest(token.encode(), url.encode(), hashlib.sha1))
 
 
-def parse_networks(texts: list[str]) -> tuple[Network, ...]:
+def parse_networks(texts: list[str], option: str = "--allow") -> tuple[Network, ...]:
     try:
         parts = [part for text in texts for part in text.replace(",", " ").split()]
         return tuple(ipaddress.ip_network(part, strict=False) for part in parts)
     except ValueError as error:
-        raise SourceError(f"--allow takes networks such as 192.0.2.0/24: {error}") from None
+        raise SourceError(f"{option} takes networks such as 192.0.2.0/24: {error}") from None
 
 
-def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
+def parse_address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
     address = ipaddress.ip_address(host)
     return getattr(address, "ipv4_mapped", None) or address
 
@@ -115,9 +115,10 @@ def _is_browser(headers: Mapping[str, str]) -> bool:
     )
 
 
-def _is_literal(host: str) -> bool:
+def is_literal(host: str) -> bool:
+    """Whether it is a name that no stranger's DNS can point at this machine."""
     try:
-        _address(host)
+        parse_address(host)
     except ValueError:
         return host == "localhost"
     return True

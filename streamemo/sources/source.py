@@ -1,7 +1,6 @@
 """What the runner needs from every source of audio."""
 
 import contextlib
-import hashlib
 import os
 from abc import ABC, abstractmethod
 from enum import Enum, auto
@@ -10,9 +9,8 @@ from pathlib import Path
 from threading import Event
 
 from streamemo.events import File
+from streamemo.files import digest_of
 from streamemo.sources.frames import Emit
-
-DIGESTED_BYTES = 1 << 16  # at each end of a file
 
 
 class SourceKind(Enum):
@@ -42,13 +40,7 @@ class Source(ABC):
         """How events name it, if it is a file on disk."""
         if self.path is None or self.kind is not SourceKind.FILE:
             return None
-        digest = ""
-        with contextlib.suppress(OSError), self.path.open("rb") as file:
-            ends = file.read(DIGESTED_BYTES)
-            file.seek(max(self.n_bytes - DIGESTED_BYTES, 0))
-            ends += file.read(DIGESTED_BYTES)
-            digest = hashlib.sha256(b"%d %b" % (self.n_bytes, ends)).hexdigest()[:16]
-        return File(self.path.resolve().as_uri(), digest)
+        return File(self.path.resolve().as_uri(), digest_of(self.path, self.n_bytes))
 
     @abstractmethod
     def run(self, emit: Emit, stop: Event) -> None:

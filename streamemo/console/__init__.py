@@ -1,0 +1,1 @@
+"""The supervisor's console: a web server, and the database behind it."""

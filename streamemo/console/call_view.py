@@ -1,0 +1,142 @@
+"""One call, as its page and the review queue show it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from streamemo.calls.call_record import CallPart
+from streamemo.calls.summary import Summary, summarise
+from streamemo.calls.unanalysed_time import UNANALYSED, Span
+from streamemo.clips.names import AFTER_S
+from streamemo.console.store.cases import Case
+from streamemo.console.store.database import snapshot, where_tags
+from streamemo.console.store.streams import Fold, fold_streams
+from streamemo.console.visit import Visit
+from streamemo.events import Utterance
+from streamemo.files import digest_of
+from streamemo.views.report.links import recorder_link, recording_path
+
+MOST_SIDES, MOST_UTTERANCES = 8, 1000  # of a side, the latest are shown
+# What browsers play. A capture is never offered: it may hold other teams' calls.
+MEDIA_TYPES = {
+    **dict.fromkeys([".ogg", ".oga", ".opus"], "audio/ogg"),
+    **dict.fromkeys([".m4a", ".mp4"], "audio/mp4"),
+    **{".wav": "audio/wav", ".flac": "audio/flac", ".mp3": "audio/mpeg"},
+    **{".webm": "audio/webm", ".aac": "audio/aac"},
+}
+
+
+@dataclass(frozen=True)
+class Sound:
+    url: str
+    origin_s: float  # where its first sample is on the call's timeline
+
+
+@dataclass(frozen=True)
+class Speech:
+    """An utterance, on its call's timeline."""
+
+    stream: str
+    start_s: float
+    end_s: float
+    utterance: Utterance
+    sound: Sound | None
+
+
+@dataclass(frozen=True)
+class Side:
+    name: str
+    speech: list[Speech]
+    n_earlier: int  # utterances that are not shown
+    gaps: list[Span]
+    alerts_s: list[float]
+
+
+class CallView:
+    def __init__(self, visit: Visit, fold: Fold, cases: list[Case], is_live: bool) -> None:
+        self._visit, self._fold = visit, fold
+        self.cases, self.is_live, self.streams = cases, is_live, list(fold.records)
+        self.summary: Summary = summarise(fold.table.calls())[0]
+        call = self.summary.call
+        self.stream = fold.ids[call.streams[0]]
+        self.recording, self.recorder = self._find_recording(), recorder_link(self.summary, None)
+        parts = (part for side in call.sides.values() for part in side)
+        self._offsets_s = {fold.ids[part.stream]: part.offset_s for part in parts}
+        self._clips = [case for case in cases if visit.console.has_clip(case.clip)]
+        self.has_sound = bool(self._clips or self.recording)
+        self.sides = [self._side(side) for side in call.wanted_sides[:MOST_SIDES]]
+
+    @property
+    def worst_moment(self) -> tuple[str, float]:
+        """A stream, and the time in it at which the score was highest."""
+        speech = (each for side in self.sides for each in side.speech)
+        worst = max(speech, key=self._trouble, default=None)
+        return (worst.stream, worst.utterance.end) if worst else (self.stream, 0.0)
+
+    def offset_s(self, stream: str) -> float:
+        return self._offsets_s.get(stream, 0.0)
+
+    def sound_at(self, stream: str, at_s: float) -> Sound | None:
+        """A clip is preferred: it has the caller alone."""
+        for case in reversed(self._clips):
+            start_s = case.clip_start_s or 0.0
+            if case.stream == stream and start_s <= at_s <= case.at_s + AFTER_S:
+                return Sound(f"/cases/{case.id}/clip", self.offset_s(stream) + start_s)
+        return Sound(f"/calls/{self.stream}/recording", 0.0) if self.recording else None
+
+    def sound_of(self, case: Case) -> Sound | None:
+        if case in self._clips:
+            origin_s = self.offset_s(case.stream) + (case.clip_start_s or 0.0)
+            return Sound(f"/cases/{case.id}/clip", origin_s)
+        return self.sound_at(case.stream, case.at_s)
+
+    def watched_share(self, utterance: Utterance) -> float:
+        return utterance.chance_of(self.summary.watched)
+
+    def _trouble(self, speech: Speech) -> tuple[float, float]:
+        return speech.utterance.score or 0.0, self.watched_share(speech.utterance)
+
+    def _side(self, parts: list[CallPart]) -> Side:
+        heard = [
+            (self._fold.ids[part.stream], part.offset_s, event)
+            for part in parts
+            for event in self._fold.events[self._fold.ids[part.stream]]
+            if isinstance(event, Utterance)
+        ]
+        speech = [
+            Speech(
+                stream,
+                at_s + u.start,
+                at_s + u.end,
+                u,
+                self.sound_at(stream, (u.start + u.end) / 2),
+            )
+            for stream, at_s, u in heard[-MOST_UTTERANCES:]
+        ]
+        return Side(
+            parts[0].stream.side,
+            speech,
+            len(heard) - len(speech),
+            [s for part in parts for s in part.spans() if s[2] == UNANALYSED and s[1] > s[0]],
+            [part.offset_s + alert.at for part in parts for alert in part.stream.alerts],
+        )
+
+    def _find_recording(self) -> Path | None:
+        """A log is outside text, so a file is served only if it is the one that was analysed."""
+        call = self.summary.call
+        file, path = call.streams[0].file, Path(recording_path(call) or "")
+        if not (file and file.digest and path.suffix.lower() in MEDIA_TYPES and path.is_file()):
+            return None
+        return path if digest_of(path, path.stat().st_size) == file.digest else None
+
+
+def load_call(visit: Visit, stream: str) -> CallView | None:
+    """The call with that stream, if the user may see it."""
+    db, (visible, tags) = visit.db, where_tags([visit.user.only])
+    with snapshot(db):
+        its_call = "SELECT call FROM streams WHERE id = ?"
+        query = f"SELECT id, is_live FROM calls WHERE id = ({its_call}) AND {visible}"
+        if not (row := db.execute(query, [stream, *tags]).fetchone()):
+            return None
+        streams = [each for (each,) in db.execute("SELECT id FROM streams WHERE call = ?", row[:1])]
+        fold, cases = fold_streams(db, streams, skim=False), visit.allowed_cases.of_call(row["id"])
+    return CallView(visit, fold, cases, bool(row["is_live"]))

@@ -1,0 +1,77 @@
+// Bring a list up to date without moving what somebody is pointing at, or losing what they typed.
+
+import { showTimes } from "./clocks.js";
+import { $, $$ } from "./dom.js";
+
+const IN_USE_MS = 5000;
+const sources = new WeakMap(); // the HTML that each item was made from
+const lastUsed = new WeakMap();
+
+export function watch(list) {
+  for (const item of list.children) sources.set(item, item.outerHTML);
+  for (const type of ["pointermove", "pointerdown", "keydown", "focusin"]) {
+    list.addEventListener(type, () => lastUsed.set(list, performance.now()));
+  }
+}
+
+// Returns the element that now stands for the item.
+export function renew(old, fresh) {
+  const source = sources.get(fresh) ?? fresh.outerHTML;
+  if (old && sources.get(old) === source) return old;
+  sources.set(fresh, source);
+  showTimes(fresh);
+  if (!old) return fresh;
+  const focused = old.contains(document.activeElement) ? document.activeElement : null;
+  if (old.tagName === "A") {
+    // A link is kept, so that a click or the focus on it outlasts the change.
+    old.className = fresh.className;
+    old.replaceChildren(...fresh.childNodes);
+    sources.set(old, source);
+    return old;
+  }
+  const [note, freshNote] = [old, fresh].map((item) => $("[name=note]", item));
+  if (note && freshNote) freshNote.replaceWith(note);
+  old.replaceWith(fresh);
+  if (focused) (fresh.contains(focused) ? focused : (twin(focused, fresh) ?? fresh)).focus({ preventScroll: true });
+  return fresh;
+}
+
+function twin(element, within) {
+  return $$(element.tagName, within).find((other) => other.textContent === element.textContent);
+}
+
+// `wanted` are elements in order. Returns whether the order is being held.
+export function arrange(list, wanted) {
+  const present = [...list.children];
+  const anchor = "steady" in list.dataset && present.find((item) => item.matches(":hover, :has(:focus-visible), :focus-visible"));
+  const isInUse = performance.now() - (lastUsed.get(list) ?? -Infinity) < IN_USE_MS;
+  const staying = new Set(wanted);
+  let order = wanted;
+  let isHeld = false;
+  if (anchor && anchor.dataset.key !== "empty") {
+    // Under a pointer that has come to rest, one item stays and the others move around it.
+    const others = wanted.filter((item) => item !== anchor);
+    const place = present.indexOf(anchor);
+    isHeld = isInUse || place > others.length;
+    order = isHeld ? [...new Set([...present, ...wanted])] : others.toSpliced(place, 0, anchor);
+  }
+  const kept = new Set(order);
+  for (const item of present) if (!kept.has(item)) item.remove();
+  let next = list.firstElementChild;
+  for (const item of order) {
+    item.classList.toggle("gone", !staying.has(item));
+    if (item === next) next = next.nextElementSibling;
+    else if (item.contains(document.activeElement)) next = item.nextElementSibling; // moving it would drop the focus
+    else list.insertBefore(item, next);
+  }
+  return isHeld;
+}
+
+// `elsewhere` has items that may have moved to another list. One that is held here is renewed too.
+export function reconcile(list, freshItems, elsewhere = []) {
+  const present = new Map([...list.children].map((item) => [item.dataset.key, item]));
+  const keys = new Set(freshItems.map((item) => item.dataset.key));
+  const moved = elsewhere.filter((item) => present.has(item.dataset.key) && !keys.has(item.dataset.key));
+  for (const item of moved) renew(present.get(item.dataset.key), item.cloneNode(true));
+  arrange(list, freshItems.map((item) => renew(present.get(item.dataset.key), item)));
+}

@@ -1,0 +1,117 @@
+"""Keep the rows of calls and their cases in step with their streams, by the report's own fold."""
+
+from collections.abc import Iterator, Sequence
+
+from streamemo.calls.call_record import MOST_CANDIDATES, CallRecord
+from streamemo.calls.summary import Summary, summarise
+from streamemo.calls.totals import DAY, HOUR, group_of, total
+from streamemo.console.store.cases import ALERT, LEAD_S, add_up_cases
+from streamemo.console.store.database import IN_LIST, Database, term, to_json
+from streamemo.console.store.streams import Fold, fold_streams
+from streamemo.events import Event
+from streamemo.views.report.csv_file import call_cells
+
+GROUPINGS = (DAY, HOUR, "queue", "team")
+
+# These streams, those that may be of the same calls, and earlier analyses of the same recordings.
+_RELATED = f"""
+WITH changed AS (SELECT * FROM streams WHERE id {IN_LIST}),
+near AS (
+    SELECT id, call FROM changed
+    UNION SELECT s.id, s.call FROM changed c JOIN streams s ON s.file = c.file
+    UNION SELECT s.id, s.call FROM changed c JOIN streams s ON s.rowid IN (
+        SELECT rowid FROM streams WHERE name = c.continues AND first_time <= c.first_time
+        AND node = c.node ORDER BY first_time DESC LIMIT 1)
+    UNION SELECT s.id, s.call FROM changed c JOIN streams s ON s.rowid IN (
+        SELECT rowid FROM streams WHERE call_name = c.call_name AND first_time <= c.first_time
+        ORDER BY first_time DESC LIMIT {2 * MOST_CANDIDATES})
+    UNION SELECT s.id, s.call FROM changed c JOIN streams s ON s.rowid IN (
+        SELECT rowid FROM streams WHERE call_name = c.call_name AND first_time > c.first_time
+        ORDER BY first_time LIMIT {MOST_CANDIDATES})
+)
+SELECT id, call, is_open, file FROM streams
+WHERE rowid IN (
+    SELECT rowid FROM streams WHERE id IN (SELECT id FROM near)
+    UNION SELECT rowid FROM streams WHERE call IN (SELECT call FROM near))
+"""
+
+
+def refold(db: Database, changed: Sequence[str]) -> None:
+    """Call it within a transaction."""
+    if not changed:
+        return
+    rows = {row["id"]: row for row in db.execute(_RELATED, [to_json(changed)])}
+    db.execute(f"DELETE FROM calls WHERE id {IN_LIST}", [to_json([r[1] for r in rows.values()])])
+    fold = fold_streams(db, rows, skim=True)
+    calls: dict[object, int] = {}  # by each stream's record, and by its recording
+    for summary in summarise(fold.table.calls()):
+        ids = [fold.ids[stream] for stream in summary.call.streams]
+        call = _insert_call(db, summary, ids[0], is_live=any(rows[i]["is_open"] for i in ids))
+        calls |= dict.fromkeys([*summary.call.streams, *(rows[i]["file"] for i in ids)], call)
+        db.executemany(
+            f"INSERT OR IGNORE INTO cases ({_CASE_COLUMNS}) VALUES ({', '.join('?' * 12)})",
+            _cases(summary.call, call, fold),
+        )
+    for stream, record in fold.records.items():
+        # A verdict on an analysis that has been replaced stays with the recording.
+        call = calls.get(record) or calls[rows[stream]["file"]]
+        db.execute("UPDATE streams SET call = ? WHERE id = ?", [call, stream])
+        its_cases = "id > ?1 || '-' AND id < ?1 || '.'"
+        if record.is_replaced:
+            db.execute(f"DELETE FROM cases WHERE {its_cases} AND NOT revision", [stream])
+        moved = f"UPDATE cases SET call = ?2 WHERE {its_cases} RETURNING revision"
+        if any(revision for (revision,) in db.execute(moved, [stream, call]).fetchall()):
+            add_up_cases(db, call)
+
+
+def _insert_call(db: Database, summary: Summary, first: str, is_live: bool) -> int:
+    call, totals = summary.call, total([summary])
+    began_s = summary.began.timestamp() if summary.began else 0.0
+    terms = sorted(term(key, value) for key, value in {*call.all_tags, ("", call.name)})
+    row = {
+        "stream": first,
+        "name": call.name,
+        "began": began_s,
+        "ended": began_s + summary.duration_s,
+        "is_listed": not call.is_left_out or bool(call.streams[0].recording),
+        "is_live": is_live,
+        "outcome": summary.outcome.value,
+        "tags": to_json(summary.tags),
+        "cells": to_json(call_cells(summary, None)),
+        "terms": "".join(terms),
+        **{key: group_of(summary, key) for key in GROUPINGS},
+        "n_analysed": totals.n_analysed or is_live,
+        "n_incomplete": bool(summary.unanalysed_s) if is_live else totals.n_incomplete,
+        "n_alerted": totals.n_alerted,
+        "n_alerts": totals.n_alerts,
+        "duration_s": totals.duration_s,
+        "unanalysed_s": totals.unanalysed_s,
+    }
+    insert = f"INSERT INTO calls ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
+    return int(db.execute(insert, list(row.values())).lastrowid or 0)
+
+
+_CASE_COLUMNS = "id, kind, alert, stream, call, time, start_s, at_s, text, tags, clip, clip_start_s"
+
+
+def _cases(call: CallRecord, call_id: int, fold: Fold) -> Iterator[tuple[object, ...]]:
+    """A case's id begins with its stream's."""
+    for record in call.streams:
+        stream = fold.ids[record]
+        for alert in record.alerts:
+            yield (
+                *(f"{stream}-{round(alert.at * 1000)}", ALERT, alert.id, stream, call_id),
+                *(_time_s(alert), alert.episode_start, alert.at, alert.text),
+                *(to_json(alert.tags or call.tags), alert.clip, alert.clip_start),
+            )
+        if (end := record.end) and (review := end.review) and not call.n_alerts:
+            yield (
+                *(f"{stream}-review", str(review.kind), None, stream, call_id),
+                *(_time_s(end), max(review.at - LEAD_S, 0), review.at),
+                f"no alert; the score peaked at {review.score:.2f}",
+                *(to_json(call.tags), review.clip, review.clip_start),
+            )
+
+
+def _time_s(event: Event) -> float:
+    return event.time.timestamp() if event.time else 0.0
