@@ -1,5 +1,7 @@
 """From a folder of recordings to a report, and the cost of reports and erasure as a log grows."""
 
+import itertools
+import math
 import subprocess
 import tempfile
 import time
@@ -81,18 +83,29 @@ def folder_to_csv(data):
     print_table(["", ""], rows)
 
 
-def write_log(path, calls, n_events):
+def logged_calls(data):
+    """The events of the service calls, and of the demo's, which has an alert."""
+    model = streamemo.load_model("default")
+    calls = [streamemo.classify_file(model, path) for path in call_files(data)]
+    demo = streamemo.classify_file(model, CALL, roles="caller,agent")
+    return [*calls, [event for event in demo if event.role == "caller"]]
+
+
+def write_log(path, calls, n_events=math.inf, times=None):
     """These calls again and again, as a server logs them, with an agent's side and four tags."""
-    number, now = 0, datetime.now(UTC) - timedelta(days=20)
+    number, first = 0, datetime.now(UTC) - timedelta(days=20)
     with path.open("wb") as file:
-        while n_events > 0:
-            events, now = calls[number % len(calls)], now + timedelta(seconds=10)
+        for now in times or (first + timedelta(seconds=10 * n) for n in itertools.count()):
+            if n_events <= 0:
+                break
+            events = calls[number % len(calls)]
             tags = {"agent": str(number % N_AGENTS), "queue": QUEUES[number % 3]}
             tags |= {"team": f"team {number % 5}", "customer": f"C{number:07}"}
             call = f"CA{number:032x}"
             agent = [replace(events[0], analysed=False), replace(events[-1], alerts=0)]
             sides = [("agent", agent[0]), *(("caller", e) for e in events), ("agent", agent[1])]
             for role, event in sides:
+                now += timedelta(milliseconds=1)
                 fields = {"time": now, "stream": f"{call}:{role}#{number}", "call": call}
                 fields |= {"tags": tags} if isinstance(event, TaggedEvent) else {}
                 if isinstance(event, streamemo.StreamStart):
@@ -105,11 +118,8 @@ def write_log(path, calls, n_events):
 
 
 def reports(data):
-    """The service calls, and the demo's, which has an alert. Short calls keep eight utterances."""
-    model = streamemo.load_model("default")
-    calls = [streamemo.classify_file(model, path) for path in call_files(data)]
-    demo = streamemo.classify_file(model, CALL, roles="caller,agent")
-    calls.append([event for event in demo if event.role == "caller"])
+    """Short calls keep eight utterances."""
+    calls = logged_calls(data)
     short = [events[:-1][:9] + events[-1:] for events in calls]
     rows = []
     with tempfile.TemporaryDirectory() as scratch:

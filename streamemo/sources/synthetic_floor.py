@@ -18,7 +18,7 @@ TEAMS, QUEUES = ("north", "south", "west"), ("billing", "deliveries", "returns",
 STEP_S = 0.25
 HEAD_START_S = 90.0  # played at once, so that the floor is busy from the first look
 # How many angry turns each call has, in turn. One or two raise the score, but do not alert.
-ANGRY_TURNS = (0, 5, 0, 0, 2, 0, 0, 1, 0, 0, 0)
+ANGRY_TURNS = (0, 5, 0, 2, 0, 0, 7, 0, 2, 0, 1)
 NOISE = 0.0005
 
 

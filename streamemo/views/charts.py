@@ -52,7 +52,7 @@ class Breakdown:
         """The largest of these groups, in their order. Hours with no calls are filled in."""
         largest = set(heapq.nlargest(MOST_GROUPS, groups, key=lambda value: groups[value].n_calls))
         kept = {value: totals for value, totals in groups.items() if value in largest}
-        if key == HOUR and (hours := [int(value[:2]) for value in kept if value]):
+        if key == HOUR and (hours := sorted(int(value[:2]) for value in kept if value)):
             kept = {f"{hour:02}:00": empty() for hour in range(hours[0], hours[-1])} | kept
             kept = dict(sorted(kept.items()))
         return Breakdown(key, kept, len(groups) - len(largest))

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import msgspec
 
-from streamemo.calls.totals import Totals, group_order, share_range
+from streamemo.calls.totals import HOUR, Totals, group_order, share_range
 from streamemo.console.store.call_rows import GROUPINGS
 from streamemo.console.store.cases import Scope
 from streamemo.console.store.database import Database, to_json, where_tags
@@ -27,6 +27,7 @@ VERDICTS = {
     "missed": ("Should have alerted", "n_missed"),
     "incomplete": ("Not analysed in full", "n_incomplete"),
 }
+HOURS_ALWAYS_SHOWN = (8, 17)  # and those between
 _SUMS = (
     *("n_analysed", "n_incomplete", "n_alerted", "n_alerts"),
     *("n_right", "n_wrong", "n_missed", "n_sampled", "n_sampled_missed"),
@@ -93,6 +94,7 @@ class History:
             parameters,
         )
         groups: dict[str, dict[str, JudgedTotals]] = {key: {} for key in ("", *GROUPINGS)}
+        groups[HOUR] = {f"{hour:02}:00": JudgedTotals() for hour in HOURS_ALWAYS_SHOWN}
         for key, value, *counts, pick_ups in sorted(rows, key=lambda row: group_order(row[1])):
             named = dict(zip(("n_calls", *_SUMS), (n or 0 for n in counts), strict=True))
             groups[key][value] = JudgedTotals(**named, listed_pick_ups=pick_ups)
