@@ -27,7 +27,7 @@ from benchmarks.recordings import logged_calls, measured, write_log
 from benchmarks.senders import PACKET_BYTES, Rtp, Server, call_audio, send_live
 from streamemo.cli.demo import CALL
 from streamemo.console.store import cases, database, users
-from tests.helpers import pieces, raw
+from tests.helpers import parse, pieces, raw
 
 N_CALLS, N_BROWSERS, DURATION_S = 500, 20, 75
 N_ANGRY, ANGRY_APART_TICKS = 20, 125
@@ -121,59 +121,90 @@ def watch_clips(client, store, delays_s, done):
                     delays_s[case] = time.time() - at
 
 
-def floor_under_load(packets, model, n_pages):
+class Audience:
+    """Twenty browsers on the floor, and one more that has stalled."""
+
+    def __init__(self, playwright, client, n_pages):
+        self._pages = open_pages(playwright, client, n_pages)
+        self._followers = [Follower(client) for _ in range(N_BROWSERS - n_pages)]
+        self._stalled = Follower(client, reads=False)
+
+    def figures(self, store):
+        """The bar shows the newest alert, so one counts as shown once it or a later one is."""
+        with database.connect(store) as db:
+            raised = dict(db.execute("SELECT id, time FROM cases"))
+
+        def delays_s(browsers):
+            return [
+                min((at for key, at in seen.items() if raised[key] >= at_s), default=np.inf) - at_s
+                for seen in browsers
+                for at_s in raised.values()
+            ]
+
+        late_ms = [ms for page in self._pages for ms in page.evaluate("late")]
+        return {
+            "Chromium, scripted": f"{len(self._pages)}, {len(self._followers)}",
+            "Alerts": len(raised),
+            "Painted": spread(delays_s(page.evaluate("seen") for page in self._pages)),
+            "Received": spread(delays_s(each.seen() for each in self._followers)),
+            "The page's delay": f"{np.percentile(late_ms, 99):.0f}",
+        }
+
+
+def monitor_under_load(packets, folder, n_pages):
     """With no pages, there is no console and there are no clips."""
-    with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
-        log, store = Path(scratch, "log"), Path(scratch, "db")
-        flags = ["--web", ":0", "--store", store, "--clips", f"{scratch}/clips"] * bool(n_pages)
-        server = Server("rtp", "--model", model, "--log", log, "--tag", "team=north", *flags)
-        pages, followers, clips_s, done = [], [], {}, threading.Event()
+    log, store, clips_s, done = folder / "log", folder / "db", {}, threading.Event()
+    flags = ["--web", ":0", "--store", store, "--clips", folder / "clips"] * bool(n_pages)
+    server = Server("rtp", "--log", log, "--tag", "team=north", *flags)
+    with sync_playwright() as playwright:
         if n_pages:
             client = signed_in(server.process)
-            pages = open_pages(playwright, client, n_pages)
-            followers = [Follower(client) for _ in range(N_BROWSERS - n_pages)]
-            stalled = Follower(client, reads=False)  # noqa: F841
+            audience = Audience(playwright, client, n_pages)
             threading.Thread(target=watch_clips, args=(client, store, clips_s, done)).start()
         cpu_s, began = server.cpu_s(), time.monotonic()
         send_live(PartlyAngry(server.address, packets), len(packets), range(N_CALLS), DURATION_S)
         cores, memory = (server.cpu_s() - cpu_s) / (time.monotonic() - began), server.memory_mb()
         time.sleep(2)
         done.set()
-        seen = [page.evaluate("seen") for page in pages] + [each.seen() for each in followers]
-        late_s = [ms / 1000 for page in pages for ms in page.evaluate("late")]
-        server.stop()
-        events = [json.loads(line) for line in log.read_bytes().splitlines()]
-        raised = {}
-        if n_pages:
-            with database.connect(store) as db:
-                raised = dict(db.execute("SELECT id, time FROM cases"))
-    # The bar shows the newest alert, so one counts as shown once it or a later one is.
-    delays_s = [
-        min((at for key, at in shown.items() if raised[key] >= at_s), default=np.inf) - at_s
-        for shown in seen
-        for at_s in raised.values()
-    ]
-    ends = of_type(events, "stream_end")
-    return [
-        f"`{model}`",
-        f"{n_pages} and {len(followers)}" if n_pages else "no console",
-        len(of_type(events, "alert")),
-        spread(delays_s[: n_pages * len(raised)]),
-        spread(delays_s[n_pages * len(raised) :]),
-        spread(list(clips_s.values())),
-        f"{1000 * np.percentile(late_s, 99):.0f}" if pages else "",
-        f"{sum(e['lost_packets'] for e in ends)}, {sum(e['unanalysed_time'] for e in ends):.0f} s",
-        f"{cores:.2f}, {memory:.0f}",
-    ]
+        figures = audience.figures(store) if n_pages else {}
+    server.stop()
+    ends = of_type(parse(log.read_text()), "stream_end")
+    return figures | {
+        "Run": "`listen --web --clips`" if n_pages else "`listen` alone",
+        "Clip": spread(list(clips_s.values())),
+        "Packets lost": sum(end["lost_packets"] for end in ends),
+        "Not analysed": f"{sum(e['unanalysed_time'] for e in ends) / N_CALLS / DURATION_S:.1%}",
+        "Cores, MB": f"{cores:.2f}, {memory:.0f}",
+    }
+
+
+def replayed(earlier_log, folder):
+    """A run's events are logged again at their own pace, as if the monitor had other cores."""
+    log, store, events = folder / "log", folder / "db", parse(earlier_log.read_text())
+    log.write_text("")
+    with serving(log, store) as (client, *_), sync_playwright() as playwright:
+        audience = Audience(playwright, client, N_BROWSERS)
+        shift = datetime.now(UTC) - datetime.fromisoformat(events[0]["time"])
+        with log.open("a", buffering=1) as file:
+            for event in events:
+                due = datetime.fromisoformat(event["time"]) + shift
+                time.sleep(max((due - datetime.now(UTC)).total_seconds(), 0))
+                print(json.dumps(event | {"time": due.isoformat()}), file=file)
+        return audience.figures(store) | {"Run": "`serve`, on a replayed log"}
 
 
 def live(data):
+    """Delays are in milliseconds: the median and the worst, or the page's 99th percentile."""
     packets = call_audio(data)
-    runs = [("default", 0), ("default", 1), ("default", N_BROWSERS), ("classic", N_BROWSERS)]
-    headings = ["Model", "Browsers: Chromium, and scripted", "Alerts"]
-    headings += [f"{what}: median and worst, ms" for what in ("Painted", "Received", "Clip")]
-    headings += ["The page's delay, p99, ms", "Packets lost, time unanalysed", "Cores, MB"]
-    print_table(headings, (floor_under_load(packets, *run) for run in runs))
+    with tempfile.TemporaryDirectory() as scratch:
+        folders = [Path(tempfile.mkdtemp(dir=scratch)) for _ in range(4)]
+        runs = [
+            monitor_under_load(packets, folder, n_pages)
+            for folder, n_pages in zip(folders, (0, 1, N_BROWSERS), strict=False)
+        ]
+        runs.append(replayed(folders[0] / "log", folders[-1]))
+    headings = ["Run", *(key for key in runs[1] if key != "Run")]
+    print_table(headings, ([run.get(key, "") for key in headings] for run in runs))
 
 
 @contextlib.contextmanager
@@ -183,8 +214,7 @@ def serving(log, store):
     with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
         try:
             client = signed_in(process)
-            while "No monitor is writing" not in (floor := client.get("/").text):
-                assert "Catching up" in floor or "starting" in floor
+            while re.search("Catching up|is starting", client.get("/").text):
                 time.sleep(0.1 if time.monotonic() - began < 5 else 1)
             yield client, time.monotonic() - began, process
         finally:

@@ -5,8 +5,9 @@ import signal
 import sys
 from multiprocessing import resource_tracker
 
-# Below the receiving process, so that overload is met by the shedding rule and not by lost packets.
-NICENESS = 2
+# Workers come after the receiving process, so that overload is met by the shedding rule and not by
+# lost packets. The console comes after them, so that a large search costs no call its analysis.
+WORKER_NICENESS, CONSOLE_NICENESS = 2, 7
 
 
 def hold_signals() -> None:
@@ -16,9 +17,9 @@ def hold_signals() -> None:
         signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGHUP))
 
 
-def give_way() -> None:
+def give_way(niceness: int) -> None:
     """In a child. Its parent finishes the streams first, and then ends it."""
     for stop_signal in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop_signal, signal.SIG_IGN)
     if sys.platform != "win32":
-        os.nice(NICENESS)
+        os.nice(niceness)

@@ -8,8 +8,8 @@ from streamemo.arrays import Floats
 # A key sounds one tone of each group.
 LOW_HZ, HIGH_HZ = (697, 770, 852, 941), (1209, 1336, 1477, 1633)
 TOLERANCE = 0.02  # ITU-T Q.24 has exchanges accept a tone that is 1.5% off
-FRAME_S, STEP_S, BIN_HZ = 0.032, 0.008, 8
-LOBE_HZ = 48  # a tone's power spreads this far to each side in such a frame
+FRAME_S, STEP_S = 0.032, 0.008
+BIN_HZ = 1 / FRAME_S
 LOWEST_HZ = 300
 MOST_TWIST = 10.0  # between the powers of the two tones
 QUIETEST = 10 ** (-60 / 10)
@@ -23,7 +23,7 @@ def mute_key_tones(samples: Floats, sample_rate: int) -> Floats:
     """Returns a copy."""
     n_frame, n_step = round(FRAME_S * sample_rate), round(STEP_S * sample_rate)
     frames = sliding_window_view(np.pad(samples, n_frame), n_frame)[::n_step]
-    keys, shares = _likeliest_keys(frames, sample_rate)
+    keys, shares = _likeliest_keys(frames)
     muted, n_margin = samples.copy(), round(MARGIN_S * sample_rate)
     for least_share, n_frames in EVIDENCE:
         runs = sliding_window_view(np.where(shares >= least_share, keys, -1), n_frames)
@@ -33,24 +33,26 @@ def mute_key_tones(samples: Floats, sample_rate: int) -> Floats:
     return muted
 
 
-def _likeliest_keys(frames: Floats, sample_rate: int) -> tuple[np.ndarray, np.ndarray]:
+def _likeliest_keys(frames: Floats) -> tuple[np.ndarray, np.ndarray]:
     """For each frame, a key's number or -1, and the share of the power that its two tones have."""
     window = np.hanning(frames.shape[1]).astype(np.float32)
-    spectra = np.fft.rfft(frames * (window / window.sum()), round(sample_rate / BIN_HZ))
-    power = np.square(np.abs(spectra))
+    spectra = np.fft.rfft(frames * (window / window.sum()))
+    power = np.square(spectra.real) + np.square(spectra.imag)
     low, low_power = _strongest_tone(power, LOW_HZ)
     high, high_power = _strongest_tone(power, HIGH_HZ)
     weaker, stronger = np.minimum(low_power, high_power), np.maximum(low_power, high_power)
     is_key = (low >= 0) & (high >= 0) & (weaker > np.maximum(stronger / MOST_TWIST, QUIETEST))
-    total = power[:, LOWEST_HZ // BIN_HZ :].sum(axis=1) + QUIETEST
+    total = power[:, round(LOWEST_HZ / BIN_HZ) :].sum(axis=1) + QUIETEST
     return np.where(is_key, low * len(HIGH_HZ) + high, -1), (low_power + high_power) / total
 
 
 def _strongest_tone(power: np.ndarray, group_hz: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
     """Which of the group each frame's peak among them is, or -1, and the power around that peak."""
-    first, last = (group_hz[0] - LOBE_HZ) // BIN_HZ, (group_hz[-1] + LOBE_HZ) // BIN_HZ
-    peaks = first + power[:, first : last + 1].argmax(axis=1, keepdims=True)
-    errors = np.abs(peaks * BIN_HZ / np.array(group_hz) - 1)
-    lobes = peaks + np.arange(-LOBE_HZ // BIN_HZ, LOBE_HZ // BIN_HZ + 1)
-    tones = np.where(errors.min(axis=1) <= TOLERANCE, errors.argmin(axis=1), -1)
-    return tones, np.take_along_axis(power, lobes, axis=1).sum(axis=1)
+    first, last = round(group_hz[0] / BIN_HZ) - 1, round(group_hz[-1] / BIN_HZ) + 1
+    peaks = first + power[:, first : last + 1].argmax(axis=1)
+    lobes = np.take_along_axis(power, peaks[:, None] + np.array([-1, 0, 1]), axis=1)
+    # Under a Hann window, a tone's place between the bins follows from these three magnitudes.
+    below, at, above = np.sqrt(lobes).T
+    peaks_hz = BIN_HZ * (peaks + 2 * (above - below) / (below + 2 * at + above + QUIETEST))
+    errors = np.abs(peaks_hz[:, None] / np.array(group_hz) - 1)
+    return np.where(errors.min(axis=1) <= TOLERANCE, errors.argmin(axis=1), -1), lobes.sum(axis=1)

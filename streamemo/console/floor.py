@@ -1,6 +1,6 @@
 """The live calls as rows of HTML, the most urgent first. Each is drawn once for all browsers."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
@@ -18,6 +18,7 @@ from streamemo.views.dashboard.rows import Row, rank
 
 WINDOW_S = 120.0  # of each timeline
 REDRAW_S = 5.0  # if nothing has happened on a call
+MOST_PROMPT = 100  # with more calls than this, a calm utterance waits for that
 RISING_SCORE, SCORE_STEP = 0.5, 0.2  # smaller differences do not reorder the rows
 SILENT_S = 30.0
 NOTABLE_LOSS = 0.05
@@ -57,12 +58,12 @@ class FloorRow:
     team: str
     queue: str
 
-    def is_in(self, scope: Scope) -> bool:
-        return all(
-            any((key, value) in self.tags for value in values)
-            for tags in scope
-            for key, values in tags.values.items()
-        )
+
+def rows_within(scope: Scope, rows: Sequence[FloorRow]) -> Sequence[FloorRow]:
+    for key, values in (choice for tags in scope for choice in tags.values.items()):
+        wanted = {(key, value) for value in values}
+        rows = [row for row in rows if not wanted.isdisjoint(row.tags)]
+    return rows
 
 
 class Floor:
@@ -120,14 +121,17 @@ class Floor:
             stream = self._ids[row.call.streams[0]]
             its_takers = [takers[i] for s in row.call.streams if (i := self._ids[s]) in takers]
             state = _state(row, bool(its_takers))
-            basis = row.record.latest, state, its_takers, row.position_s // REDRAW_S
+            step = (_score(row) or 0.0) // SCORE_STEP
+            is_routine = state is State.LISTENING and len(rows) > MOST_PROMPT
+            news = step if is_routine else row.record.latest
+            basis = news, state, its_takers, row.position_s // REDRAW_S
             if (before := self._drawn.get(stream)) and before[0] == basis:
                 drawn[stream] = before
             else:
                 drawn[stream] = basis, _draw(stream, row, state, its_takers, now)
-            ranked.append((_URGENCY[state], -((_score(row) or 0.0) // SCORE_STEP), stream))
+            ranked.append((_URGENCY[state], -step, stream))
         self._drawn = drawn
-        return [drawn[stream][1] for *_, stream in sorted(ranked, key=lambda keys: keys[:2])]
+        return [drawn[stream][1] for *_, stream in sorted(ranked)]
 
 
 def _was_just_lost(row: Row, now: datetime) -> bool:

@@ -13,7 +13,7 @@ import msgspec
 from starlette.concurrency import run_in_threadpool
 from starlette.responses import HTMLResponse, Response, StreamingResponse
 
-from streamemo.console.floor import FloorRow, State
+from streamemo.console.floor import FloorRow, State, rows_within
 from streamemo.console.store import database, history
 from streamemo.console.store.cases import Case
 from streamemo.console.visit import CHOICES, Visit
@@ -36,7 +36,7 @@ class Present:
         console, scope = self.visit.console, self.visit.scope
         self.picture = console.picture
         self.n_changes = self.picture.n_changes + console.n_actions
-        self.rows = [row for row in self.picture.rows if row.is_in(scope)]
+        self.rows = rows_within(scope, self.picture.rows)
         self.blind_spots = list(self.picture.blind_spots)
         if time.monotonic() - self.picture.time_s > LOST_AFTER_S:
             self.blind_spots.insert(0, "The console has stalled, so this is out of date.")
@@ -51,7 +51,7 @@ class Present:
         return self.visit.cases.waiting(MOST_ANNOUNCED) if self.n_waiting else []
 
     def live_choices(self) -> dict[str, list[str]]:
-        rows = [row for row in self.picture.rows if row.is_in([self.visit.user.only])]
+        rows = rows_within([self.visit.user.only], self.picture.rows)
         return {key: _some({getattr(row, key) for row in rows}) for key in CHOICES}
 
     def choices(self) -> dict[str, list[str]]:

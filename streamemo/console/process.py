@@ -14,7 +14,7 @@ from typing import Any
 from streamemo.console.settings import Settings
 from streamemo.errors import StreamemoError
 from streamemo.events import Event, NoticeKind
-from streamemo.processes import give_way, hold_signals
+from streamemo.processes import CONSOLE_NICENESS, give_way, hold_signals
 from streamemo.sinks import Notify
 from streamemo.sinks.outbox import Outbox
 
@@ -99,7 +99,7 @@ def _run(
     tell: Callable[[str], None],
 ) -> None:
     """Runs until the monitor closes its end of the pipe, or dies."""
-    give_way()
+    give_way(CONSOLE_NICENESS)
     from streamemo.console.inputs import Input, named_inputs
     from streamemo.console.server import serve
     from streamemo.readers.events import parse_batches

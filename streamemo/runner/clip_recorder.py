@@ -3,25 +3,32 @@
 import io
 import wave
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from itertools import pairwise
 
+import msgspec
 import numpy as np
 
 from streamemo.arrays import Floats
+from streamemo.audio.codecs import make_decoder
+from streamemo.audio.formats import SAMPLE_BYTES, Format
 from streamemo.audio.key_tones import mute_key_tones
 from streamemo.clips.names import AFTER_S, BEFORE_S, new_name
 from streamemo.sinks.clips import Clip
 
 LATE_S = 3.0  # an event comes up to about this long after the moment that it names
 HIGHEST_RATE = 16_000
+SHORTEST_GAP_S = 0.001
 
 
-class _Piece(NamedTuple):
+class _Piece(msgspec.Struct, gc=False):
+    """Audio is held as it came, which is small and costs little. It is decoded only for a clip."""
+
     start_s: float
     end_s: float
-    sample_rate: int
-    samples: np.ndarray  # 16-bit floats: half the memory, and finer than any telephone
+    format: Format
+    payloads: tuple[bytes, ...]
 
 
 @dataclass(eq=False)
@@ -42,24 +49,32 @@ class Excerpt:
         return self.name, buffer.getvalue()
 
     def _joined(self) -> tuple[Floats, int]:
-        """With silence where nothing was heard. The rate may have changed on the way."""
-        rates = {piece.sample_rate for piece in self.pieces}
-        clip_rate = min(max(rates), HIGHEST_RATE)
+        """With silence where nothing was heard. The format may have changed on the way."""
+        clip_rate = min(max(piece.format.sample_rate for piece in self.pieces), HIGHEST_RATE)
         duration_s = min(self.end_s, self.pieces[-1].end_s) - self.start_s
         joined = np.zeros(round(duration_s * clip_rate), np.float32)
-        for rate in rates:
-            track = np.zeros(round(duration_s * rate), np.float32)
-            for piece in (piece for piece in self.pieces if piece.sample_rate == rate):
-                at = round((piece.start_s - self.start_s) * rate)
-                place, samples = track[max(at, 0) :], piece.samples[max(-at, 0) :]
-                place[: len(samples)] = samples[: len(place)]
-            track = np.nan_to_num(track, posinf=0, neginf=0)
-            if rate != clip_rate:
+        for run in _unbroken_runs(self.pieces):
+            audio_format = run[0].format
+            samples = make_decoder(audio_format)([each for p in run for each in p.payloads])
+            samples = np.nan_to_num(samples).clip(-1, 1)
+            if audio_format.sample_rate != clip_rate:
                 import soxr
 
-                track = soxr.resample(track, rate, clip_rate)
-            joined[: len(track)] += track[: len(joined)]
+                samples = soxr.resample(samples, audio_format.sample_rate, clip_rate)
+            at = round((run[0].start_s - self.start_s) * clip_rate)
+            place, samples = joined[max(at, 0) :], samples[max(-at, 0) :]
+            place[: len(samples)] = samples[: len(place)]
         return joined, clip_rate
+
+
+def _unbroken_runs(pieces: list[_Piece]) -> Iterator[list[_Piece]]:
+    run = pieces[:1]
+    for before, piece in pairwise(pieces):
+        if piece.format != before.format or abs(piece.start_s - before.end_s) > SHORTEST_GAP_S:
+            yield run
+            run = []
+        run.append(piece)
+    yield run
 
 
 class ClipRecorder:
@@ -68,10 +83,12 @@ class ClipRecorder:
         self._recent: deque[_Piece] = deque()
         self._growing: list[Excerpt] = []
 
-    def add(self, start_s: float, samples: Floats, sample_rate: int) -> None:
-        with np.errstate(over="ignore"):
-            halves = samples.astype(np.float16)
-        piece = _Piece(start_s, start_s + len(samples) / sample_rate, sample_rate, halves)
+    def add(
+        self, start_s: float, end_s: float, audio_format: Format, payloads: list[bytes]
+    ) -> None:
+        can_join = audio_format.codec in SAMPLE_BYTES
+        kept = (b"".join(payloads),) if can_join else tuple(payloads)
+        piece = _Piece(start_s, end_s, audio_format, kept)
         self._recent.append(piece)
         for excerpt in self._growing:
             if start_s < excerpt.end_s:

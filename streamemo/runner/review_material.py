@@ -10,6 +10,7 @@ from streamemo.runner.commands import AnalysisSettings
 from streamemo.sinks.clips import Clip
 
 NEAR_MISS_SCORE = 0.6
+TIDY_S = 1.0
 
 
 class ReviewMaterial:
@@ -23,6 +24,7 @@ class ReviewMaterial:
         self._worst: tuple[float, float, float] | None = None  # a score, a probability and a time
         self._worst_audio: Excerpt | None = None
         self._unfinished: list[Excerpt] = []
+        self._due_s = 0.0
 
     def keep_no_audio(self) -> None:
         self.recorder, self._worst_audio, self._unfinished = None, None, []
@@ -32,6 +34,9 @@ class ReviewMaterial:
 
         An alert's clip is made at once, and again when the audio after the alert has come.
         """
+        if not events and position_s < self._due_s:  # as for nearly every packet
+            return events
+        self._due_s = position_s + TIDY_S
         for excerpt in self._unfinished[:]:
             if position_s >= excerpt.end_s:
                 self._unfinished.remove(excerpt)

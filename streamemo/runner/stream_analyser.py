@@ -144,10 +144,11 @@ class StreamAnalyser:
                 self._decoded(payloads)
             return self._skip(sum(map(self._format.duration_s, payloads)))
         events = self._check_law(self._law, b"".join(payloads)) if self._law else []
-        samples = self._decoded(payloads)
+        start_s = self.monitor.position_s
+        events += self.monitor.feed(self._decoded(payloads))
         if self.material and self.material.recorder:
-            self.material.recorder.add(self.monitor.position_s, samples, self._format.sample_rate)
-        return events + self.monitor.feed(samples)
+            self.material.recorder.add(start_s, self.monitor.position_s, self._format, payloads)
+        return events
 
     def _decoded(self, payloads: list[bytes]) -> np.ndarray:
         self._decode = self._decode or make_decoder(self._format)

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from streamemo.processes import give_way, hold_signals
+from streamemo.processes import WORKER_NICENESS, give_way, hold_signals
 from streamemo.runner.commands import AnalysisSettings, Batch, Results
 from streamemo.runner.worker import Worker
 
@@ -47,7 +47,7 @@ class WorkerProcess:
 
 def _serve(pipe: Any) -> None:
     """Runs until the parent closes its end of the pipe, or dies."""
-    give_way()
+    give_way(WORKER_NICENESS)
     decoder = msgspec.msgpack.Decoder(Batch)
     with contextlib.suppress(EOFError, ConnectionError):
         worker = Worker(pipe.recv())

@@ -32,6 +32,12 @@ function chime(pitches) {
   });
 }
 
+// A CSS animation would have a floor of hundreds of calls laid out sixty times a second.
+function flash(bar) {
+  if (matchMedia("(prefers-reduced-motion)").matches) return;
+  for (let n = 1; n <= 4; n++) setTimeout(() => bar.classList.toggle("flash"), 450 * n);
+}
+
 function notify(title, body, tag, url) {
   if ($("#notify").ariaPressed !== "true") return;
   try {
@@ -48,7 +54,7 @@ function notify(title, body, tag, url) {
 export function announceAlerts(alerts) {
   if (!alerts.length) return;
   $("#announcer").textContent = alerts[0].title;
-  $(".newest")?.classList.add("new");
+  flash($(".newest"));
   // Each open tab hears of an alert, and only the first makes a noise.
   const unheard = alerts.filter(({ time }) => time > (localStorage.announced ?? 0));
   if (!unheard.length) return;

@@ -43,7 +43,9 @@ function twin(element, within) {
 // `wanted` are elements in order. Returns whether the order is being held.
 export function arrange(list, wanted) {
   const present = [...list.children];
-  const anchor = "steady" in list.dataset && present.find((item) => item.matches(":hover, :has(:focus-visible), :focus-visible"));
+  const focused = document.activeElement;
+  const pointed = $(":scope > :hover", list) ?? (focused.matches(":focus-visible") && focused);
+  const anchor = "steady" in list.dataset && pointed && present.find((item) => item.contains(pointed));
   const isInUse = performance.now() - (lastUsed.get(list) ?? -Infinity) < IN_USE_MS;
   const staying = new Set(wanted);
   let order = wanted;
@@ -57,14 +59,29 @@ export function arrange(list, wanted) {
   }
   const kept = new Set(order);
   for (const item of present) if (!kept.has(item)) item.remove();
-  let next = list.firstElementChild;
-  for (const item of order) {
+  const unmoved = longestInOrder(order, present);
+  let next = null;
+  for (const item of order.toReversed()) {
     item.classList.toggle("gone", !staying.has(item));
-    if (item === next) next = next.nextElementSibling;
-    else if (item.contains(document.activeElement)) next = item.nextElementSibling; // moving it would drop the focus
-    else list.insertBefore(item, next);
+    if (!unmoved.has(item)) list.insertBefore(item, next);
+    next = item;
   }
+  if (focused !== document.activeElement && list.contains(focused)) focused.focus({ preventScroll: true });
   return isHeld;
+}
+
+// The most items that are in the right order already. Moving hundreds of rows would be slow.
+function longestInOrder(order, present) {
+  const places = new Map(present.map((item, place) => [item, place]));
+  const ends = []; // of the best run of each length so far
+  for (const item of order.filter((item) => places.has(item))) {
+    const place = places.get(item);
+    const length = ends.findLastIndex((end) => end.place < place) + 1;
+    ends[length] = { item, place, before: ends[length - 1] };
+  }
+  const run = new Set();
+  for (let link = ends.at(-1); link; link = link.before) run.add(link.item);
+  return run;
 }
 
 // `elsewhere` has items that may have moved to another list. One that is held here is renewed too.
