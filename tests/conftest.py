@@ -9,7 +9,7 @@ import soundfile
 import streamemo
 from streamemo.errors import ModelError
 from streamemo.training.extraction.simulated_line import transcode
-from tests.helpers import DEMO, RATE, SHARED, Listener, program, unavailable, voice
+from tests.helpers import DEMO, RATE, SHARED, Broker, Listener, program, unavailable, voice
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, database=None
@@ -106,3 +106,11 @@ def tmux(tmp_path):
 
     yield command
     command("kill-server")
+
+
+@pytest.fixture
+def broker(tmp_path):
+    pytest.importorskip("nats")
+    server = Broker(tmp_path)
+    yield server
+    server.kill()

@@ -140,6 +140,11 @@ def voice(hz, duration_s, swing=0.0, dullness=1.0, rate=RATE):
     return (0.3 * samples / np.abs(samples).max()).astype(np.float32)
 
 
+def key_tone(low_hz, high_hz, duration_s, level=0.2, rate=RATE):
+    phase = 2 * np.pi * np.arange(round(duration_s * rate)) / rate
+    return (level * (np.sin(low_hz * phase) + np.sin(high_hz * phase))).astype(np.float32)
+
+
 def raw(samples, subtype="PCM_16", endian="LITTLE"):
     buffer = io.BytesIO()
     whole = np.round(samples * 32768).clip(-32768, 32767).astype(np.int16)
@@ -265,6 +270,35 @@ class Listener(Process):
             self._sender.sendto(packet, (host, port or self.port))
             if number % 20 == 19:
                 time.sleep(0.005)
+
+
+class Broker:
+    def __init__(self, folder):
+        self.port, self.folder, self.process = free_port(), folder, None
+        self.url = f"nats://127.0.0.1:{self.port}"
+
+    def start(self, *flags):
+        command = [
+            program("nats-server"),
+            "-a",
+            "127.0.0.1",
+            "-p",
+            str(self.port),
+            "-js",
+            "-sd",
+            self.folder,
+        ]
+        self.process = subprocess.Popen([*command, *flags], stderr=subprocess.DEVNULL)
+        wait_until(self._answers)
+
+    def kill(self):
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+
+    def _answers(self):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
 
 
 def ffmpeg(*arguments):

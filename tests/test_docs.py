@@ -13,13 +13,14 @@ from tests.helpers import DEMO, ROOT, analyse, of_type, parse, run, run_here
 SCHEMA = json.loads((ROOT / "docs/events.schema.json").read_text())
 PAGES = [ROOT / "README.md", ROOT / "models/README.md", *sorted((ROOT / "docs").glob("*.md"))]
 LAYERS = [
-    "arrays errors events files labels nats_cluster spreadsheet status tags text",
+    "arrays errors events files labels nats_cluster processes spreadsheet status tags text",
     "audio",
     "features",
     "model",
-    "monitor sources calls",
+    "monitor sources calls clips",
     "tagging",
     "sinks readers views",
+    "console",
     "runner training erasing",
     "cli",
 ]
@@ -73,6 +74,8 @@ def test_links_lead_somewhere(page):
     "command",
     [
         "listen",
+        "serve",
+        "user",
         "tail",
         "report",
         "erase",

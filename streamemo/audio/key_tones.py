@@ -22,7 +22,7 @@ MARGIN_S = 0.06
 def mute_key_tones(samples: Floats, sample_rate: int) -> Floats:
     """Returns a copy."""
     n_frame, n_step = round(FRAME_S * sample_rate), round(STEP_S * sample_rate)
-    frames = sliding_window_view(np.pad(samples, n_frame), n_frame)[::n_step]
+    frames = sliding_window_view(np.pad(samples, (n_frame, 2 * n_frame)), n_frame)[::n_step]
     keys, shares = _likeliest_keys(frames)
     muted, n_margin = samples.copy(), round(MARGIN_S * sample_rate)
     for least_share, n_frames in EVIDENCE:

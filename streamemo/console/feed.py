@@ -21,7 +21,7 @@ from streamemo.events import Alert, Event, Notice, NoticeKind, StreamEnd, Stream
 from streamemo.readers.bookmark import Bookmark, Place
 
 STEP_S, CATCHING_UP_STEP_S, PICTURE_S = 0.1, 0.3, 1.0
-LAST_EVENTS_S = 0.4  # for those of a monitor that has just stopped
+LONGEST_STOP_S = 5.0
 SWEEP_S = 60.0
 MOST_WAITING = 64  # batches
 
@@ -74,6 +74,8 @@ class Feed:
         if not self._behind:
             self._restore_floor()
             self._follow(stop)
+        if self._monitor_started:
+            self._take_the_rest(stop)
 
     def _follow(self, stop: threading.Event) -> None:
         pictured_s = 0.0
@@ -84,8 +86,14 @@ class Feed:
                 self._sweep_clips()
             self._take(STEP_S, show=True)
             self._store(stop)
-        self._take(LAST_EVENTS_S, show=False)
-        self._store(stop)
+
+    def _take_the_rest(self, stop: threading.Event) -> None:
+        """Of a monitor that has just stopped."""
+        n_before, deadline_s = -1, time.monotonic() + LONGEST_STOP_S
+        while self._n_events > n_before and time.monotonic() < deadline_s:
+            n_before = self._n_events
+            self._take(CATCHING_UP_STEP_S, show=False)
+            self._store(stop)
 
     def _take(self, step_s: float, show: bool) -> None:
         deadline_s = time.monotonic() + step_s

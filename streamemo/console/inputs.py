@@ -47,6 +47,8 @@ def named_inputs(names: Sequence[str]) -> list[Input]:
     def make(name: str) -> Input:
         if not (is_url(name) or name == "-" or Path(name).exists()):
             raise StreamemoError(f"cannot read the log {without_credentials(name)}: it is missing")
+        if Path(name).is_dir():
+            raise StreamemoError(f"cannot read the log {name}: it is a directory; name its logs")
         return Input(
             without_credentials(name),
             lambda bookmark, warn: read_events(name, follow=True, warn=warn, bookmark=bookmark),

@@ -3,6 +3,7 @@
 import shutil
 import threading
 import time
+from collections import deque
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -91,13 +92,12 @@ class ClipSink:
     def _sweep(self, room_bytes: int) -> None:
         """Other monitors may share the folder, so it is measured afresh."""
         self._folder.create()
-        stored, unwanted = self._folder.stored(), []
-        self._n_bytes, oldest_s = sum(c.n_bytes for c in stored), time.time() - self._lifetime_s
-        for clip in stored:
-            is_over = self._n_bytes + room_bytes > self._most_bytes
-            if is_over or clip.written_s < oldest_s or has_expired(clip.name):
-                unwanted.append(clip.name)
-                self._n_bytes -= clip.n_bytes
+        stored, oldest_s = self._folder.stored(), time.time() - self._lifetime_s
+        kept = deque(c for c in stored if c.written_s >= oldest_s and not has_expired(c.name))
+        self._n_bytes = sum(clip.n_bytes for clip in kept)
+        while kept and self._n_bytes + room_bytes > self._most_bytes:
+            self._n_bytes -= kept.popleft().n_bytes
+        unwanted = [clip.name for clip in set(stored).difference(kept)]
         self._folder.delete(unwanted)
         self._mirror(unwanted)
 

@@ -2,7 +2,6 @@ import asyncio
 import contextlib
 import json
 import socket
-import subprocess
 import threading
 from itertools import islice
 
@@ -14,6 +13,7 @@ from streamemo.readers.events import read_events
 from streamemo.readers.node_liveness import Liveness
 from streamemo.sinks import nats as publisher
 from tests.helpers import (
+    Broker,
     Process,
     certificate,
     free_port,
@@ -22,7 +22,6 @@ from tests.helpers import (
     of_type,
     parse,
     posix_only,
-    program,
     raw,
     refusal,
     rtp_stream,
@@ -31,43 +30,6 @@ from tests.helpers import (
 )
 
 pytestmark = posix_only
-
-
-class Broker:
-    def __init__(self, folder):
-        self.port, self.folder, self.process = free_port(), folder, None
-        self.url = f"nats://127.0.0.1:{self.port}"
-
-    def start(self, *flags):
-        command = [
-            program("nats-server"),
-            "-a",
-            "127.0.0.1",
-            "-p",
-            str(self.port),
-            "-js",
-            "-sd",
-            self.folder,
-        ]
-        self.process = subprocess.Popen([*command, *flags], stderr=subprocess.DEVNULL)
-        wait_until(self._answers)
-
-    def kill(self):
-        if self.process:
-            self.process.kill()
-            self.process.wait()
-
-    def _answers(self):
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", self.port)) == 0
-
-
-@pytest.fixture
-def broker(tmp_path):
-    pytest.importorskip("nats")
-    server = Broker(tmp_path)
-    yield server
-    server.kill()
 
 
 def test_three_nodes_lose_and_double_nothing_when_the_broker_is_killed(broker, listener, speech):

@@ -1,0 +1,260 @@
+"""A supervisor's jobs, in real Chromium, against a real monitor with live calls."""
+
+import contextlib
+import http.server
+import json
+import queue
+import re
+import signal
+import threading
+
+import psutil
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.console.sites import HOSTILE, PASSWORD, Site, write_call_list
+from tests.helpers import (
+    PATIENCE_S,
+    RATE,
+    Process,
+    dial,
+    posix_only,
+    program,
+    send_audio,
+    wait_until,
+)
+
+pytestmark = posix_only
+expect.set_options(timeout=1000 * PATIENCE_S)
+# It counts the tones that the page plays, and keeps the titles of its notifications.
+SPIES = """
+window.tones = 0; window.notified = [];
+const start = OscillatorNode.prototype.start;
+OscillatorNode.prototype.start = function (...all) { tones++; start.apply(this, all); };
+window.Notification = class extends Notification {
+  constructor(title, options) { super(title, options); notified.push(title); }
+};
+"""
+
+
+@pytest.fixture
+def browser():
+    """Opens a page in a profile of its own. No script may fail, or load from another host."""
+    faults = []
+    with sync_playwright() as playwright:
+        chromium = playwright.chromium.launch(executable_path=program("chromium"))
+
+        def open_page(url, name=None, **options):
+            page = chromium.new_context(permissions=["notifications"], **options).new_page()
+            page.add_init_script(SPIES)
+            page.on("pageerror", faults.append)
+            page.on("console", lambda said: "Security" in said.text and faults.append(said.text))
+            page.on("request", lambda r: "//127.0.0.1:" in r.url or faults.append(r.url))
+            page.goto(url)
+            if name:
+                page.get_by_label("Name").fill(name)
+                page.get_by_label("Password").fill(PASSWORD)
+                page.keyboard.press("Enter")
+                expect(page.get_by_role("navigation", name="Pages")).to_be_visible()
+            return page
+
+        yield open_page
+    assert faults == []
+
+
+@pytest.fixture
+def centre(listener, store, speech, tmp_path):
+    """A monitor with its console. `say` sends some seconds of the demo's caller down a call."""
+    posts = queue.Queue()
+
+    class Hook(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            posts.put(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(200)
+            self.end_headers()
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Hook) as hook, contextlib.ExitStack() as stack:
+        threading.Thread(target=hook.serve_forever, daemon=True).start()
+        stack.callback(hook.shutdown)
+        monitor = listener(
+            *("audiosocket://:0?role=caller", "--workers", 0, "--idle-timeout", 300),
+            *("--web", ":0", "--store", store, "--log", tmp_path / "log"),
+            *("--clips", tmp_path / "clips", "--review-sample", 100),
+            *("--call-list", write_call_list(tmp_path / "list.csv")),
+            *("--webhook", f"http://127.0.0.1:{hook.server_port}"),
+        )
+        site = Site(monitor)
+        site.posts, site.lines = posts, {}
+
+        def say(number, from_s, to_s):
+            if number not in site.lines:
+                site.lines[number] = stack.enter_context(dial(monitor.port, number))
+            send_audio(site.lines[number], speech[from_s * RATE : to_s * RATE])
+
+        site.say = say
+        yield site
+
+
+def button(within, name):
+    return within.get_by_role("button", name=re.compile(rf"^\W*{name}( \w)?$"))
+
+
+def played_from(page):
+    audio = page.locator("audio")
+    wait_until(lambda: audio.evaluate("audio => audio.played.length"))
+    return audio.evaluate("audio => audio.played.start(0)")
+
+
+def test_two_supervisors_see_hear_take_and_close_an_alert(centre, browser):
+    lead, red = browser(centre.url, "lead"), browser(centre.url, "red")
+    expect(lead.get_by_text("No calls just now")).to_be_visible()
+    button(red, "Sound off").click()
+    red.get_by_label("Menu for red").click()
+    button(red, "Desktop notifications off").click()
+    expect(button(red, "Desktop notifications on")).to_be_visible()
+    red.keyboard.press("Escape")
+    n_tones = red.evaluate("tones")
+
+    centre.say(2, 0, 10)
+    centre.say(1, 0, 10)
+    expect(lead.locator("#floor .row")).to_have_count(2)
+    expect(red.locator("#floor .row")).to_have_text(
+        [re.compile("Agent 101.*" + re.escape(HOSTILE))]
+    )
+    lead.get_by_label("Team").select_option("blue")
+    expect(lead.locator("#floor .row")).to_contain_text(["Agent 102"])
+    lead.get_by_label("Team").select_option("")
+    lead.get_by_role("link", name="Alerts").click()
+    expect(lead.get_by_text("No open alerts")).to_be_visible()
+
+    centre.say(1, 10, 27)
+    expect(red.locator(".newest")).to_contain_text("Agent 101")
+    expect(red).to_have_title(re.compile(r"^\(1\) Alert"))
+    assert red.evaluate("notified")[0].startswith("Alert: agent 101")
+    assert red.evaluate("tones") > n_tones
+    card = lead.locator("#open .case")
+    card.get_by_label("Note").fill("half typed")
+
+    button(red, "Take it").click()
+    expect(red.get_by_text("Taken by you")).to_be_visible()
+    played_from(red)
+    expect(card).to_contain_text("Taken by red")
+    expect(card.get_by_label("Note")).to_have_value("half typed")
+    expect(card.get_by_label("Note")).to_be_focused()
+    expect(lead.locator(".newest")).to_have_count(0)
+
+    red.get_by_label("Note").fill(HOSTILE)
+    button(red, "Right").click()
+    closed = lead.locator("#closed .case")
+    expect(closed).to_contain_text(re.compile(r"red closed it as right at \d\d:.*<img"))
+    button(red.locator(".deeds li").last, "Undo").click()
+    expect(red.locator(".deeds")).to_contain_text("Undone by red")
+    expect(closed).to_have_count(0)
+    button(card, "Wrong").click()
+    expect(red.locator(".deeds")).to_contain_text("lead closed it as wrong")
+    expect(red.get_by_text("red listened to a clip")).to_be_visible()
+
+    post = centre.posts.get(timeout=PATIENCE_S)
+    assert post["text"].endswith(post["console_url"])
+    from_link = browser(post["console_url"], "red")
+    expect(from_link.get_by_role("heading", level=1)).to_have_text("Agent 101")
+    assert [page.locator("img").count() for page in (lead, red, from_link)] == [0, 0, 0]
+
+
+def test_rows_hold_still_under_the_pointer_and_a_lost_console_is_plain(centre, browser):
+    page = browser(centre.url, "lead")
+    rows = page.locator("#floor .row")
+    for number in (1, 2, 3):
+        centre.say(number, 0, 10)
+        expect(rows).to_have_count(number)
+    order = [row.locator(".who b").inner_text() for row in rows.all()]
+    numbers = [int(name[-1]) for name in order]
+    rows.nth(1).hover()
+    place = rows.nth(1).bounding_box()
+    centre.say(numbers[2], 10, 27)
+    centre.lines[numbers[0]].close()
+    expect(page.locator(".newest")).to_contain_text(order[2])
+    expect(rows.first).to_contain_text(order[2])  # once the pointer has rested
+    expect(rows.locator(".who b")).to_have_text([order[2], order[1]])
+    assert rows.nth(1).bounding_box() == place
+
+    family = psutil.Process(centre.process.process.pid).children()
+    try:
+        for process in family:
+            process.send_signal(signal.SIGSTOP)
+        expect(page.get_by_text("The connection to the console is lost")).to_be_visible()
+    finally:
+        for process in family:
+            process.send_signal(signal.SIGCONT)
+    expect(page.locator("#offline")).to_be_hidden()
+    centre.process.kill()
+    expect(page).to_have_title(re.compile("Connection lost"))
+    expect(page.locator("#status")).to_be_hidden()
+
+
+def test_review_by_keyboard_a_missed_call_and_the_history(centre, browser):
+    for number, to_s in ((1, 33), (2, 33), (3, 10), (4, 10)):
+        centre.say(number, 0, to_s)
+        centre.lines[number].close()
+    page = browser(centre.url, "lead")
+    client = centre.client("lead")
+    wait_until(lambda: [row["analysed"] for row in client.rows()] == ["fully"] * 4)
+
+    def press(key, then):
+        page.wait_for_load_state()
+        page.keyboard.press(key)
+        expect(page.locator("main")).to_contain_text(then)
+
+    press("3", "Was this alert right?")
+    press("Space", "Was this alert right?")
+    assert played_from(page) < 20 < page.locator("audio").evaluate("audio => audio.duration")
+    press("w", re.compile(r"Before this.*Wrong", re.S))
+    played_from(page)  # the next plays by itself
+    page.keyboard.press("u")
+    expect(page.get_by_text("Before this")).to_have_count(0)
+    page.wait_for_load_state()
+    page.keyboard.type("cwrong number")
+    page.keyboard.press("Enter")
+    press("r", re.compile(r"Before this.*Right", re.S))
+    press("n", "That was the last one")
+    press("n", "Was this alert right?")
+    press("w", "Nothing to review")
+    page.get_by_role("link", name="Random sample").click()
+    press("r", "Rightly quiet")
+    expect(page.get_by_text("Before this")).to_be_visible()
+
+    page.get_by_role("heading", level=1).get_by_role("link").click()
+    second = page.locator("#speech .speech").nth(1)
+    expect(second).to_contain_text(re.compile(r"neutral \d+%"))
+    second.get_by_role("button").click()
+    assert played_from(page) == pytest.approx(float(second.get_attribute("data-start")), abs=0.3)
+    expect(page.locator("audio")).to_have_js_property("paused", True)
+    button(page, "Mark as missed").click()
+    expect(page.get_by_text("lead marked it as missed")).to_be_visible()
+
+    press("4", "50%of alerts judged right")
+    expect(page.locator(".figures")).to_contain_text("1known to be missed")
+    page.get_by_label("Verdict").select_option("right")
+    button(page, "Search").click()
+    expect(page.locator(".calls tbody tr")).to_have_count(1)
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Export CSV").click()
+    assert ",lead,wrong number," in download.value.path().read_text("utf-8-sig")
+
+
+def test_the_demo_shows_a_busy_floor_that_fits_a_phone_and_a_wall(browser):
+    demo = Process("demo", "--web", "--model", "classic")
+    try:
+        site = Site(demo)
+        page = browser(site.link, color_scheme="dark")
+        expect(page.locator("#floor .row").nth(15)).to_be_attached()
+        call = page.locator(".newest a").first.get_attribute("href")
+        for width, height in ((360, 740), (1366, 768), (3840, 2160)):
+            page.set_viewport_size({"width": width, "height": height})
+            for path in ("/", "/alerts", "/review", "/history", "/activity", call):
+                page.goto(site.url + path)
+                assert page.evaluate("document.documentElement.scrollWidth") <= width, path
+                expect(button(page, "Take it")).to_be_in_viewport(ratio=1)
+        demo.stop(signal.SIGINT)
+    finally:
+        demo.kill()
