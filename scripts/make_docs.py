@@ -1,12 +1,16 @@
-"""Regenerate the JSON Schema, and the README's picture of the dashboard during the demo."""
+"""Regenerate the JSON Schema, and the pictures of the demo in the terminal and in the browser."""
 
 import io
 import json
 import re
+import shutil
+import subprocess
+import sys
 import threading
 from pathlib import Path
 
 import msgspec
+from playwright.sync_api import sync_playwright
 from rich.console import Console
 
 from streamemo import Alert, Event, load_model
@@ -58,7 +62,27 @@ class SavingDashboard(Dashboard):
         (DOCS / "dashboard.svg").write_text(picture, "utf-8")
 
 
+def save_console():
+    """Once the head start is over, and while one call alerts and another is close to it."""
+    command = [sys.executable, "-m", "streamemo", "demo", "--web"]
+    with (
+        subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as demo,
+        sync_playwright() as playwright,
+    ):
+        try:
+            link = next(filter(None, (re.search(r"http\S+", line) for line in demo.stderr)))[0]
+            browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+            page = browser.new_page(viewport={"width": 1280, "height": 640})
+            page.goto(link)
+            page.wait_for_timeout(15_000)
+            page.wait_for_selector("#floor:has(.row.alert):has(.row.rising)", timeout=300_000)
+            page.screenshot(path=DOCS / "console.png")
+        finally:
+            demo.terminate()
+
+
 if __name__ == "__main__":
+    save_console()
     (DOCS / "events.schema.json").write_text(json.dumps(event_schema(), indent=1) + "\n")
     source = RecordingSource(
         CALL, FeedOptions(roles=("caller", "agent"), realtime=True), "call.ogg"

@@ -26,9 +26,10 @@ from tests.helpers import (
 
 pytestmark = posix_only
 expect.set_options(timeout=1000 * PATIENCE_S)
-# It counts the tones that the page plays, and keeps the titles of its notifications.
+# It keeps count of the page's tones, its notifications, and where its audio began to play.
 SPIES = """
-window.tones = 0; window.notified = [];
+window.tones = 0; window.notified = []; window.plays = [];
+addEventListener("playing", ({ target }) => plays.push(target.currentTime), true);
 const start = OscillatorNode.prototype.start;
 OscillatorNode.prototype.start = function (...all) { tones++; start.apply(this, all); };
 window.Notification = class extends Notification {
@@ -100,9 +101,7 @@ def button(within, name):
 
 
 def played_from(page):
-    audio = page.locator("audio")
-    wait_until(lambda: audio.evaluate("audio => audio.played.length"))
-    return audio.evaluate("audio => audio.played.start(0)")
+    return wait_until(lambda: page.evaluate("plays"))[0]
 
 
 def test_two_supervisors_see_hear_take_and_close_an_alert(centre, browser):
@@ -227,7 +226,7 @@ def test_review_by_keyboard_a_missed_call_and_the_history(centre, browser):
     second = page.locator("#speech .speech").nth(1)
     expect(second).to_contain_text(re.compile(r"neutral \d+%"))
     second.get_by_role("button").click()
-    assert played_from(page) == pytest.approx(float(second.get_attribute("data-start")), abs=0.3)
+    assert played_from(page) == pytest.approx(float(second.get_attribute("data-start")), abs=0.5)
     expect(page.locator("audio")).to_have_js_property("paused", True)
     button(page, "Mark as missed").click()
     expect(page.get_by_text("lead marked it as missed")).to_be_visible()

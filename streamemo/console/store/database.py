@@ -38,7 +38,9 @@ def connect(path: Path) -> Iterator[Database]:
     """For one thread at a time. Each statement is committed, unless it is in a `transaction`."""
     uri = f"{path.absolute().as_uri()}?mode=rw"
     try:
-        db = sqlite3.connect(uri, BUSY_S, uri=True, autocommit=True, check_same_thread=False)
+        db = sqlite3.connect(
+            uri, timeout=BUSY_S, uri=True, autocommit=True, check_same_thread=False
+        )
         with contextlib.closing(db):
             db.row_factory = sqlite3.Row
             db.executescript("PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY")
