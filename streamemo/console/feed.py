@@ -144,7 +144,7 @@ class Feed:
         now = datetime.now(UTC)
         while self._notices:
             self._floor.note(self._notices.popleft())
-        problems = blind_spots(self._inputs) + self._floor.lost_nodes()
+        problems = blind_spots(self._inputs) + self._floor.blind_spots()
         if not any(source.is_alive for source in self._inputs):
             self._floor.lose_streams(silent_since=now)
         return Picture(self._floor.rows(now), problems, self._floor.notices(now), self._n_changes)

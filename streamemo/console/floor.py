@@ -95,9 +95,12 @@ class Floor:
         """Any that is heard again comes back."""
         self._table.expire(silent_since, stale_s=0.0)
 
-    def lost_nodes(self) -> list[str]:
+    def blind_spots(self) -> list[str]:
         nodes = sorted(set(self._table.lost_runs.values()))
-        return [f"Node {node} is lost, and its calls are not being analysed." for node in nodes]
+        problems = [f"Node {node} is lost, and its calls are not being analysed." for node in nodes]
+        if any(n.kind == NoticeKind.SOURCE_ERROR and not n.file for n in self._notices.values()):
+            problems.append("One of the monitor's feeds has failed, so calls may be going unheard.")
+        return problems
 
     def notices(self, now: datetime) -> list[Notice]:
         self._notices = {

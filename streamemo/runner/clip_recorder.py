@@ -14,8 +14,8 @@ from streamemo.arrays import Floats
 from streamemo.audio.codecs import make_decoder
 from streamemo.audio.formats import SAMPLE_BYTES, Format
 from streamemo.audio.key_tones import mute_key_tones
+from streamemo.clips import Clip
 from streamemo.clips.names import AFTER_S, BEFORE_S, new_name
-from streamemo.sinks.clips import Clip
 
 LATE_S = 3.0  # an event comes up to about this long after the moment that it names
 HIGHEST_RATE = 16_000

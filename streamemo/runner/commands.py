@@ -6,10 +6,10 @@ from enum import Enum, auto
 import msgspec
 
 from streamemo.audio.formats import Format
+from streamemo.clips import Clip
 from streamemo.events import Event
 from streamemo.model.model import Model
 from streamemo.monitor.alert_rule import AlertRule
-from streamemo.sinks.clips import Clip
 from streamemo.sources.frames import Audio, Close, Gap, Note, Reformat, StreamMessage, Unread
 from streamemo.status import Meter
 

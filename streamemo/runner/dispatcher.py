@@ -6,11 +6,11 @@ from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 
+from streamemo.clips import Clip
 from streamemo.events import Event
 from streamemo.runner.commands import Batch
 from streamemo.runner.stream_table import StreamTable
 from streamemo.runner.supervision import AnyWorker, SupervisedWorker
-from streamemo.sinks.clips import Clip
 
 # Each live stream delays the next batch by this much, up to a limit: with many calls, a few
 # packets of each at a time take far less work than one.

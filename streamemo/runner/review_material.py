@@ -4,10 +4,10 @@ import random
 
 from msgspec.structs import replace
 
+from streamemo.clips import Clip
 from streamemo.events import ANGER, Alert, Event, Review, ReviewKind, StreamEnd, Utterance
 from streamemo.runner.clip_recorder import ClipRecorder, Excerpt
 from streamemo.runner.commands import AnalysisSettings
-from streamemo.sinks.clips import Clip
 
 NEAR_MISS_SCORE = 0.6
 TIDY_S = 1.0

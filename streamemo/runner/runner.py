@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from functools import partial
 
+from streamemo.clips import Clip
 from streamemo.errors import StreamemoError
 from streamemo.events import EndReason, Event, Notice, NoticeKind
 from streamemo.monitor.alert_rule import AlertRule
@@ -23,16 +24,17 @@ from streamemo.runner.supervision import AnyWorker
 from streamemo.runner.worker import Worker
 from streamemo.runner.worker_process import WorkerProcess
 from streamemo.sinks import Sink
-from streamemo.sinks.clips import Clip
 from streamemo.sources.frames import NO_STREAM, Note
 from streamemo.sources.source import Source, SourceKind
 from streamemo.status import HEARTBEAT_S, Status
 from streamemo.tagging.tagger import Tagger
+from streamemo.text import encodable
 
 MAX_STREAMS = 2000
 MOST_DEFAULT_WORKERS = 8
 SOURCE_STOP_S = 1.0  # a source that takes longer to stop is blocked in a read
 STALLED_S = 5.0
+REMINDER_S = 300.0
 INCOMPLETE = (NoticeKind.SOURCE_ERROR, NoticeKind.STREAM_ERROR, NoticeKind.TRUNCATED)
 
 
@@ -152,9 +154,16 @@ class Runner:
         return any(time.monotonic() - each.done_s > STALLED_S for each in self._dispatchers)
 
     def _keep_beating(self) -> None:
+        """A feed that has failed is told of again and again, or it would pass for a quiet one."""
+        reminded_s = time.monotonic()
         while not self._stop.wait(HEARTBEAT_S):
             if not self._has_stalled():
                 self.heartbeat()
+            if time.monotonic() - reminded_s > REMINDER_S:
+                reminded_s = time.monotonic()
+                for source in [s for s in self._failed_sources if s.kind is not SourceKind.FILE]:
+                    message = f"{source.name}: it failed earlier, and is not being read"
+                    self.notify(NoticeKind.SOURCE_ERROR, encodable(message))
 
     def _close_sinks(self) -> None:
         """Last added, first closed, so that the log still gets the others' last notices."""

@@ -3,10 +3,10 @@
 import traceback
 
 from streamemo.audio.levels import Levels
+from streamemo.clips import Clip
 from streamemo.events import AGENT, Event, Notice, StreamStart
 from streamemo.runner.commands import AnalysisSettings, Batch, Command, Forget, Results, Start
 from streamemo.runner.stream_analyser import StreamAnalyser
-from streamemo.sinks.clips import Clip
 from streamemo.sources.frames import NO_STREAM, Close, Note
 
 

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from streamemo.clips import Clip
 from streamemo.clips.folder import ClipFolder
 from streamemo.clips.names import has_expired
 from streamemo.errors import StreamemoError
@@ -18,7 +19,6 @@ from streamemo.sinks.outbox import Outbox
 if TYPE_CHECKING:
     from streamemo.clips.bucket import ClipBucket
 
-Clip = tuple[str, bytes]  # a name and a WAV file. A later one of the same name replaces it
 
 MOST_WAITING = 200
 MOST_WAITING_FOR_NATS = 100_000  # only their names wait

@@ -117,6 +117,9 @@ def test_a_log_that_nobody_writes_does_not_look_calm(serve, store, tmp_path):
     assert ("Watching" in floor, ">Lost<" in floor) == (False, True)
     append(log, recent_call("live", "==", reason=None)[-1:])
     wait_until(lambda: "Watching 1 call" in client.page("/"))
+    failure = {"kind": "source_error", "message": "m", "time": datetime.now(UTC).isoformat()}
+    append(log, [{"type": "notice"} | failure])
+    wait_until(lambda: "feeds has failed" in client.page("/"))
 
 
 def test_an_idle_monitor_shows_through_its_log_that_it_is_alive(listener, tmp_path):
