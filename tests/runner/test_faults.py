@@ -208,7 +208,11 @@ def test_a_refused_call_is_taken_up_when_there_is_room_and_agents_take_none(list
     assert kinds(server.events) == ["stream_limit", "resumed"]
 
 
-def test_a_listener_that_dies_fails_the_health_check_and_leaves_its_traceback(classic, capfd):
+def test_a_listener_that_dies_fails_the_health_check_and_leaves_its_traceback(
+    classic, capfd, monkeypatch
+):
+    monkeypatch.setattr("streamemo.runner.runner.REMINDER_S", 0)
+
     class Broken(Source):
         def run(self, emit, stop):
             raise KeyError("a bug")
@@ -223,6 +227,7 @@ def test_a_listener_that_dies_fails_the_health_check_and_leaves_its_traceback(cl
     try:
         wait_until(lambda: "source_error" in get(port, "/metrics"))
         assert get(port, "/health") == "503 a source has failed\n"
+        wait_until(lambda: 'kind="source_error"} 2' in get(port, "/metrics"))  # it is told again
     finally:
         runner.stop()
         thread.join()
