@@ -1,28 +1,20 @@
 """One call, as its page and the review queue show it."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 from streamemo.calls.call_record import CallPart
 from streamemo.calls.summary import Summary, summarise
 from streamemo.calls.unanalysed_time import UNANALYSED, Span
 from streamemo.clips.names import AFTER_S
+from streamemo.console.recordings import find_recording
 from streamemo.console.store.cases import Case
 from streamemo.console.store.database import snapshot, where_tags
 from streamemo.console.store.streams import Fold, fold_streams
 from streamemo.console.visit import Visit
 from streamemo.events import Utterance
-from streamemo.files import digest_of
-from streamemo.views.report.links import recorder_link, recording_path
+from streamemo.views.report.links import recorder_link
 
 MOST_SIDES, MOST_UTTERANCES = 8, 1000  # of a side, the latest are shown
-# What browsers play. A capture is never offered: it may hold other teams' calls.
-MEDIA_TYPES = {
-    **dict.fromkeys([".ogg", ".oga", ".opus"], "audio/ogg"),
-    **dict.fromkeys([".m4a", ".mp4"], "audio/mp4"),
-    **{".wav": "audio/wav", ".flac": "audio/flac", ".mp3": "audio/mpeg"},
-    **{".webm": "audio/webm", ".aac": "audio/aac"},
-}
 
 
 @dataclass(frozen=True)
@@ -58,7 +50,7 @@ class CallView:
         self.summary: Summary = summarise(fold.table.calls())[0]
         call = self.summary.call
         self.stream = fold.ids[call.streams[0]]
-        self.recording, self.recorder = self._find_recording(), recorder_link(self.summary, None)
+        self.recording, self.recorder = find_recording(call), recorder_link(self.summary, None)
         parts = (part for side in call.sides.values() for part in side)
         self._offsets_s = {fold.ids[part.stream]: part.offset_s for part in parts}
         self._clips = [case for case in cases if visit.console.has_clip(case.clip)]
@@ -119,14 +111,6 @@ class CallView:
             [s for part in parts for s in part.spans() if s[2] == UNANALYSED and s[1] > s[0]],
             [part.offset_s + alert.at for part in parts for alert in part.stream.alerts],
         )
-
-    def _find_recording(self) -> Path | None:
-        """A log is outside text, so a file is served only if it is the one that was analysed."""
-        call = self.summary.call
-        file, path = call.streams[0].file, Path(recording_path(call) or "")
-        if not (file and file.digest and path.suffix.lower() in MEDIA_TYPES and path.is_file()):
-            return None
-        return path if digest_of(path, path.stat().st_size) == file.digest else None
 
 
 def load_call(visit: Visit, stream: str) -> CallView | None:

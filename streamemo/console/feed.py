@@ -145,8 +145,12 @@ class Feed:
         while self._notices:
             self._floor.note(self._notices.popleft())
         problems = blind_spots(self._inputs) + self._floor.blind_spots()
-        if not any(source.is_alive for source in self._inputs):
+        # A console's own monitor may stall, but it cannot have died.
+        if not (self._monitor_started or any(source.is_alive for source in self._inputs)):
             self._floor.lose_streams(silent_since=now)
+        if lost := self._floor.take_lost():
+            self._indexer.lose(lost)
+            self._n_changes += 1
         return Picture(self._floor.rows(now), problems, self._floor.notices(now), self._n_changes)
 
     def _fail(self, source: Input, error: BaseException) -> None:

@@ -71,6 +71,7 @@ class Floor:
         self._db, self._table = db, CallTable(bounded=True)
         self._ids: dict[StreamRecord, str] = {}
         self._known: set[str] = set()
+        self._lost: set[StreamRecord] = set()
         self._drawn: dict[str, tuple[object, FloorRow]] = {}  # with what it was drawn from
         self._notices: dict[tuple[str | None, NoticeKind], Notice] = {}
 
@@ -94,6 +95,12 @@ class Floor:
     def lose_streams(self, silent_since: datetime) -> None:
         """Any that is heard again comes back."""
         self._table.expire(silent_since, stale_s=0.0)
+
+    def take_lost(self) -> list[str]:
+        """The streams that have been lost since it was last asked."""
+        lost = {record for record in self._ids if record.is_lost}
+        newly_lost, self._lost = lost - self._lost, lost
+        return [self._ids[record] for record in newly_lost]
 
     def blind_spots(self) -> list[str]:
         nodes = sorted(set(self._table.lost_runs.values()))
@@ -170,7 +177,7 @@ def _remarks(row: Row, state: State) -> list[str]:
     loss = row.record.utterance.loss if row.record.utterance else 0.0
     warnings = {s.coverage.warning: None for s in row.call.streams if s.is_live}
     remarks = [row.gap, *warnings, f"{loss:.0%} of its audio lost" * (loss >= NOTABLE_LOSS)]
-    return [*filter(None, remarks), *["its monitor has stopped"] * (state is State.LOST)]
+    return [*filter(None, remarks), *["its monitor stopped"] * (state is State.LOST)]
 
 
 def _draw(stream: str, row: Row, state: State, takers: list[str | None], now: datetime) -> FloorRow:

@@ -50,6 +50,13 @@ class Present:
     def waiting(self) -> list[Case]:
         return self.visit.cases.waiting(MOST_ANNOUNCED) if self.n_waiting else []
 
+    @property
+    def matches_nothing(self) -> bool:
+        """Whether there have been calls, but never one in its scope, which may be mistyped."""
+        db, scope = self.visit.db, self.visit.scope
+        is_in_doubt = any(scope) and not self.rows and history.days_held(db, [])
+        return bool(is_in_doubt and not history.days_held(db, scope))
+
     def live_choices(self) -> dict[str, list[str]]:
         rows = rows_within([self.visit.user.only], self.picture.rows)
         return {key: _some({getattr(row, key) for row in rows}) for key in CHOICES}

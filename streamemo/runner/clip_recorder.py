@@ -1,7 +1,5 @@
 """Hold a stream's last seconds of audio, and make WAV files of the parts worth hearing. No I/O."""
 
-import io
-import wave
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,8 +11,8 @@ import numpy as np
 from streamemo.arrays import Floats
 from streamemo.audio.codecs import make_decoder
 from streamemo.audio.formats import SAMPLE_BYTES, Format
-from streamemo.audio.key_tones import mute_key_tones
 from streamemo.clips import Clip
+from streamemo.clips.encoding import to_wav
 from streamemo.clips.names import AFTER_S, BEFORE_S, new_name
 
 LATE_S = 3.0  # an event comes up to about this long after the moment that it names
@@ -42,11 +40,7 @@ class Excerpt:
 
     def to_clip(self) -> Clip:
         samples, sample_rate = self._joined()
-        whole = np.round(mute_key_tones(samples, sample_rate) * 32768).clip(-32768, 32767)
-        with wave.open(buffer := io.BytesIO(), "wb") as file:
-            file.setparams((1, 2, sample_rate, 0, "NONE", ""))
-            file.writeframes(whole.astype(np.int16).tobytes())
-        return self.name, buffer.getvalue()
+        return self.name, to_wav([samples], sample_rate)
 
     def _joined(self) -> tuple[Floats, int]:
         """With silence where nothing was heard. The format may have changed on the way."""

@@ -160,6 +160,36 @@ def test_two_supervisors_see_hear_take_and_close_an_alert(centre, browser):
     assert [page.locator("img").count() for page in (lead, red, from_link)] == [0, 0, 0]
 
 
+def test_no_verdict_is_given_by_a_double_click_or_by_typing_and_drafts_are_kept(centre, browser):
+    for number in (1, 3, 4):
+        centre.say(number, 0, 27)
+    lead, red = (browser(f"{centre.url}/alerts", name) for name in ("lead", "red"))
+    cards = lead.locator("#open .case")
+    expect(cards).to_have_count(3)
+    expect(red.locator("#open .case")).to_have_count(3)
+    key = cards.first.get_attribute("data-key")
+    mine, theirs = (page.locator(f'#open [data-key="{key}"]') for page in (lead, red))
+
+    mine.get_by_label("Note").click()
+    lead.keyboard.type("rang ")
+    button(theirs, "Wrong").hover()
+    for _ in range(2):
+        red.mouse.down()
+        red.mouse.up()
+        red.wait_for_timeout(200)
+    expect(lead.locator("#toast")).to_contain_text("red closed it as wrong")
+    lead.keyboard.type("customer about a return")
+    expect(mine.get_by_label("Note")).to_have_value("rang customer about a return")
+    red.wait_for_timeout(600)
+    button(theirs, "Undo").click()  # it has stayed under the pointer
+    expect(theirs).to_contain_text("Waiting")
+    lead.reload()
+    expect(mine.get_by_label("Note")).to_have_value("rang customer about a return")
+    lead.goto(f"{centre.url}/activity")
+    expect(lead.locator("tbody tr")).to_contain_text(["Undid", "Closed an alert as wrong"])
+    expect(lead.locator("tbody tr")).to_have_count(2)
+
+
 def test_rows_hold_still_under_the_pointer_and_a_lost_console_is_plain(centre, browser):
     page = browser(centre.url, "lead")
     rows = page.locator("#floor .row")
@@ -237,7 +267,7 @@ def test_review_by_keyboard_a_missed_call_and_the_history(centre, browser):
     button(page, "Search").click()
     expect(page.locator(".calls tbody tr")).to_have_count(1)
     with page.expect_download() as download:
-        page.get_by_role("link", name="Export CSV").click()
+        page.get_by_role("button", name="Export CSV").click()
     assert ",lead,wrong number," in download.value.path().read_text("utf-8-sig")
 
 

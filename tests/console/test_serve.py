@@ -1,4 +1,5 @@
 import gzip
+import io
 import json
 import os
 import re
@@ -12,8 +13,10 @@ import sys
 import time
 from datetime import UTC, datetime, timedelta
 
+import numpy as np
 import psutil
 import pytest
+import soundfile
 
 from streamemo.clips.bucket import ClipBucket
 from streamemo.clips.names import new_name
@@ -25,6 +28,7 @@ from tests.helpers import (
     Process,
     certificate,
     dial,
+    ffmpeg,
     free_port,
     listen,
     of_type,
@@ -115,8 +119,11 @@ def test_a_log_that_nobody_writes_does_not_look_calm(serve, store, tmp_path):
     os.utime(log, (0, time.time() - 60))
     floor = wait_until(lambda: "not being heard" in (page := client.page("/")) and page)
     assert ("Watching" in floor, ">Lost<" in floor) == (False, True)
+    wait_until(lambda: "1 not analysed in full" in client.page("/history"))
     append(log, recent_call("live", "==", reason=None)[-1:])
     wait_until(lambda: "Watching 1 call" in client.page("/"))
+    assert "in progress" in client.page("/history")
+    assert "No call has ever had team nosuch" in client.page("/?team=nosuch")
     failure = {"kind": "source_error", "message": "m", "time": datetime.now(UTC).isoformat()}
     append(log, [{"type": "notice"} | failure])
     wait_until(lambda: "feeds has failed" in client.page("/"))
@@ -131,11 +138,14 @@ def test_an_idle_monitor_shows_through_its_log_that_it_is_alive(listener, tmp_pa
 def test_a_recording_is_played_only_if_it_is_the_one_that_was_analysed(
     serve, store, call, tmp_path
 ):
-    recording = shutil.copy(call, tmp_path / "a #1.wav")
+    ffmpeg("-i", call, "-c:a", "adpcm_ima_wav", recording := tmp_path / "a #1.wav")  # no browser's
     listen(recording, "--log", tmp_path / "log", "--recording-url", "https://example.com/{file}")
     client = serve(tmp_path / "log", "--store", store).client("lead")
     page = re.search(r'href="(/calls/\w+)', client.page("/history"))[1]
-    assert client.get(f"{page}/recording", headers={"Range": "bytes=0-3"}).content == b"RIFF"
+    with soundfile.SoundFile(io.BytesIO(client.get(f"{page}/recording").content)) as sound:
+        assert (sound.subtype, sound.samplerate) == ("PCM_16", 8000)
+        original = soundfile.read(call)[0]
+        assert np.corrcoef(sound.read(len(original)), original)[0, 1] > 0.95
     assert "lead listened to the recording" in client.page(page)
     recording.write_text("something private")
     assert client.get(f"{page}/recording").status_code == 404

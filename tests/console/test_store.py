@@ -118,6 +118,8 @@ def test_a_case_is_what_the_actions_that_stand_have_made_it(db):
         cases.act(db, case, 0, second, cases.TAKE, "")
     cases.act(db, case, 1, second, cases.TAKE, "")
     cases.act(db, case, 2, second, cases.WRONG, "note")
+    with pytest.raises(cases.Conflict, match="second has already closed"):
+        cases.act(db, case, 3, first, cases.RIGHT, "")
     states = [state()]
     for action in reversed(cases.actions_on(db, [case])):
         cases.undo(db, action, OPERATOR)

@@ -43,6 +43,8 @@ def show_review(visit: Visit) -> Response:
     kind = query.get("kind", ALERT)
     found(QUEUES.get(kind))
     last, again = (visit.cases.get(query.get(key, "")) for key in ("after", "again"))
+    if again and again.verdict:  # it was reached by the browser's Back button
+        last, again = again, None
     case = again or visit.cases.next_open(kind, last, visit.user)
     return page(
         visit,

@@ -1,11 +1,12 @@
 """A call's page, and its audio. Each listen is recorded before any audio is sent."""
 
 from starlette.exceptions import HTTPException
-from starlette.responses import FileResponse, Response
+from starlette.responses import Response
 
-from streamemo.console.call_view import MEDIA_TYPES, load_call
+from streamemo.console.call_view import load_call
 from streamemo.console.live import page
 from streamemo.console.pages.alerts import actions_by_case
+from streamemo.console.recordings import recording_as_wav
 from streamemo.console.store import listens
 from streamemo.console.visit import Visit, found
 
@@ -27,7 +28,6 @@ def send_clip(visit: Visit) -> Response:
 
 def send_recording(visit: Visit) -> Response:
     call = found(load_call(visit, visit.request.path_params["stream"]))
-    path = found(call.recording)
+    data = recording_as_wav(found(call.recording))
     listens.record_listen(visit.db, call.stream, listens.RECORDING, visit.user.name)
-    media_type = MEDIA_TYPES[path.suffix.lower()]
-    return FileResponse(path, media_type=media_type)
+    return Response(data, media_type="audio/wav")

@@ -1,5 +1,6 @@
 """The history of calls, its export, and the record of what people have done."""
 
+import csv
 import math
 from datetime import date, timedelta
 
@@ -57,8 +58,9 @@ def show_activity(visit: Visit) -> Response:
 def _history(visit: Visit, held: tuple[date, date] | None) -> History:
     """With no days, it is of the last week that has calls."""
     query = visit.request.query_params
-    terms = [term.strip() for term in query.get("q", "").split(",") if term.strip()]
-    if len(terms) > MOST_TERMS or query.get("verdict", "") not in VERDICTS:
+    terms = next(csv.reader([" ".join(query.get("q", "").split())], skipinitialspace=True))
+    words = [word for term in terms if "=" not in term for word in term.split()]
+    if max(len(terms), len(words)) > MOST_TERMS or query.get("verdict", "") not in VERDICTS:
         raise HTTPException(400, f"Search for up to {MOST_TERMS} things, and a listed verdict.")
     try:
         first, last = (query.get(key) and date.fromisoformat(query[key]) for key in ("from", "to"))
@@ -69,7 +71,6 @@ def _history(visit: Visit, held: tuple[date, date] | None) -> History:
         raise HTTPException(400, "Write a day as YYYY-MM-DD.") from None
     except StreamemoError as error:
         raise HTTPException(400, f"{error}.") from None
-    words = [term for term in terms if "=" not in term]
     return History(visit.db, [*visit.scope, tags], first, last, words, query.get("verdict", ""))
 
 

@@ -55,12 +55,13 @@ export function announceAlerts(alerts) {
   if (!alerts.length) return;
   $("#announcer").textContent = alerts[0].title;
   flash($(".newest"));
-  // Each open tab hears of an alert, and only the first makes a noise.
-  const unheard = alerts.filter(({ time }) => time > (localStorage.announced ?? 0));
-  if (!unheard.length) return;
-  if (audio?.state !== "suspended") localStorage.announced = unheard[0].time;
-  chime([660, 880, 1100]);
-  for (const { title, text, id, url } of unheard) notify(title, text, id, url);
+  for (const { title, text, id, url } of alerts) notify(title, text, id, url); // one for each id
+  if (audio?.state !== "running") return;
+  // Each open tab hears of an alert, and only the first that can make a noise does.
+  navigator.locks.request(alerts[0].id, { ifAvailable: true }, (lock) => {
+    if (lock) chime([660, 880, 1100]);
+    return new Promise((resolve) => setTimeout(resolve, 5000));
+  });
 }
 
 export function announceBlindness(text) {

@@ -4,10 +4,23 @@ import { $, $$, toast } from "./dom.js";
 import "./keys.js";
 import { watch } from "./lists.js";
 import { goLive, refresh } from "./live.js";
+import { restoreNotes } from "./notes.js";
 import { play, playOrPause } from "./player.js";
 
+const DOUBLE_CLICK_MS = 600;
+
 $$("[data-live], #floor, #summary, #status").forEach(watch);
+restoreNotes(document);
 goLive();
+
+// The second click of a double one would land on whatever has taken the button's place.
+let last = {};
+addEventListener("click", (event) => {
+  if (!event.detail || !event.target.closest("form[method=post] button")) return;
+  const { x, y, timeStamp } = event;
+  if (timeStamp - last.timeStamp < DOUBLE_CLICK_MS && Math.hypot(x - last.x, y - last.y) < 5) event.preventDefault();
+  last = { x, y, timeStamp };
+});
 
 addEventListener("click", ({ target }) => {
   const element = target.closest("[data-sound]");
@@ -26,6 +39,10 @@ addEventListener("submit", async (event) => {
   body.delete("next");
   const response = await fetch(address, { method: "POST", body }).catch(() => null);
   if (response?.ok && next) return location.assign(next);
+  if (response?.status === 409 && event.target.closest(".review")) {
+    sessionStorage.toast = await response.text();
+    return location.assign(next);
+  }
   if (!response?.ok) toast(response ? await response.text() : "That was not saved: the console cannot be reached.");
   await refresh();
   event.target.ariaBusy = null;
@@ -36,7 +53,9 @@ $("#choices").onchange = ({ currentTarget, target }) => {
   currentTarget.submit();
 };
 $(`#choices [name="${sessionStorage.choosing}"]`)?.focus();
+if (sessionStorage.toast) toast(sessionStorage.toast);
 delete sessionStorage.choosing;
+delete sessionStorage.toast;
 
 $("#theme").onclick = () => {
   const root = document.documentElement;

@@ -1,11 +1,16 @@
 // Bring a list up to date without moving what somebody is pointing at, or losing what they typed.
 
 import { showTimes } from "./clocks.js";
-import { $, $$ } from "./dom.js";
+import { $, $$, toast } from "./dom.js";
+import { restoreNotes } from "./notes.js";
 
 const IN_USE_MS = 5000;
 const sources = new WeakMap(); // the HTML that each item was made from
 const lastUsed = new WeakMap();
+let pointer; // its place is followed here, because :hover lags behind a change
+
+for (const type of ["pointermove", "pointerdown"]) addEventListener(type, ({ x, y }) => (pointer = [x, y]));
+document.documentElement.addEventListener("mouseleave", () => (pointer = null));
 
 export function watch(list) {
   for (const item of list.children) sources.set(item, item.outerHTML);
@@ -20,7 +25,10 @@ export function renew(old, fresh) {
   if (old && sources.get(old) === source) return old;
   sources.set(fresh, source);
   showTimes(fresh);
+  restoreNotes(fresh);
   if (!old) return fresh;
+  const [chip, freshChip] = [old, fresh].map((item) => $(".case .chip", item)?.textContent ?? "");
+  if (chip === "Taken by you" && /^Taken by (?!you$)/.test(freshChip)) toast(`Your alert has been ${freshChip.replace("Taken", "taken over")}.`);
   const focused = old.contains(document.activeElement) ? document.activeElement : null;
   if (old.tagName === "A") {
     // A link is kept, so that a click or the focus on it outlasts the change.
@@ -30,6 +38,12 @@ export function renew(old, fresh) {
     return old;
   }
   const [note, freshNote] = [old, fresh].map((item) => $("[name=note]", item));
+  if (note && !freshNote && focused === note) {
+    // Were the box to go, the rest of their typing would be taken for shortcuts.
+    toast($$(".deed", fresh).at(-1)?.textContent ?? "Somebody has closed this meanwhile.");
+    old.dataset.stale = "";
+    return old;
+  }
   if (note && freshNote) freshNote.replaceWith(note);
   old.replaceWith(fresh);
   if (focused) (fresh.contains(focused) ? focused : (twin(focused, fresh) ?? fresh)).focus({ preventScroll: true });
@@ -44,9 +58,11 @@ function twin(element, within) {
 export function arrange(list, wanted) {
   const present = [...list.children];
   const focused = document.activeElement;
-  const pointed = $(":scope > :hover", list) ?? (focused.matches(":focus-visible") && focused);
-  const anchor = "steady" in list.dataset && pointed && present.find((item) => item.contains(pointed));
-  const isInUse = performance.now() - (lastUsed.get(list) ?? -Infinity) < IN_USE_MS;
+  const holderOf = (element) => list.contains(element) && present.find((item) => item.contains(element));
+  const typedIn = focused.matches("[name=note]") && holderOf(focused);
+  const pointed = () => (pointer && holderOf(document.elementFromPoint(...pointer))) || (focused.matches(":focus-visible") && holderOf(focused));
+  const anchor = typedIn || ("steady" in list.dataset && pointed());
+  const isInUse = Boolean(typedIn) || performance.now() - (lastUsed.get(list) ?? -Infinity) < IN_USE_MS;
   const staying = new Set(wanted);
   let order = wanted;
   let isHeld = false;

@@ -89,7 +89,7 @@ export async function refresh() {
       list.dataset.live = fresh.dataset.live;
       reconcile(list, [...fresh.children], items);
     }
-    needsRefresh ||= !response.ok || Boolean($("[data-live] > .gone"));
+    needsRefresh ||= !response.ok || Boolean($("[data-live] > :is(.gone, [data-stale])"));
   } catch {
     needsRefresh = true;
   }

@@ -7,37 +7,42 @@ const TRIES = 8; // a clip reaches its store a moment after its alert
 const player = $("#player");
 const audio = $("audio", player);
 let playing; // the dataset of the element that began it
-let size;
+let loaded = {}; // the last sound that was fetched, and its address
 
-async function fetchClip(url) {
+async function fetchSound(url) {
   for (let tries = 1; ; tries++) {
-    const response = await fetch(url);
+    const response = await fetch(url).catch(() => null);
+    if (!response) throw new Error("It cannot be played: the console cannot be reached.");
     if (response.ok) return response.blob();
     if (response.status !== 404 || tries === TRIES) throw new Error(await response.text());
     await new Promise((resolve) => setTimeout(resolve, 250));
   }
 }
 
-async function start(source, from) {
+async function start(url, blob, from) {
+  loaded = { url, blob };
   URL.revokeObjectURL(audio.src);
-  size = source.size;
-  audio.src = size ? URL.createObjectURL(source) : source;
+  audio.src = URL.createObjectURL(blob);
   audio.currentTime = Math.max(from, 0);
   player.hidden = false;
-  // Any other failure is an error event, or leaves the player's own button to press.
-  await audio.play().catch(() => {});
+  await audio.play().catch(() => {}); // if the browser wants a click first, the player has a button
 }
 
 export async function play(element) {
   const wanted = (playing = { ...element.dataset });
   $("span", player).textContent = wanted.title || $("h1").textContent;
   try {
-    const source = wanted.sound.endsWith("/clip") ? await fetchClip(wanted.sound) : wanted.sound;
-    if (playing === wanted) await start(source, wanted.from - wanted.origin);
+    const isHeld = loaded.url === wanted.sound && !isClip(wanted.sound);
+    const blob = isHeld ? loaded.blob : await fetchSound(wanted.sound);
+    if (playing === wanted) await start(wanted.sound, blob, wanted.from - wanted.origin);
     refresh();
   } catch (error) {
     toast(error.message);
   }
+}
+
+function isClip(url) {
+  return url.endsWith("/clip");
 }
 
 export function playOrPause(element) {
@@ -50,11 +55,9 @@ export function playOrPause(element) {
 // An alert's clip grows for ten seconds, so there may be more of it by now.
 audio.onended = async () => {
   const [wanted, reached] = [playing, audio.duration];
-  const longer = size && !wanted.to && (await fetchClip(wanted.sound).catch(() => null));
-  if (longer?.size > size && playing === wanted) start(longer, reached);
+  const longer = isClip(wanted.sound) && !wanted.to && (await fetchSound(wanted.sound).catch(() => null));
+  if (longer?.size > loaded.blob.size && playing === wanted) start(wanted.sound, longer, reached);
 };
-
-audio.onerror = () => toast("This browser cannot play that recording. Download it from the call's page.");
 
 function follow() {
   const at = Number(playing.origin) + audio.currentTime;

@@ -145,11 +145,10 @@ def act(db: Database, case: str, revision: int, user: User, kind: str, note: str
         now = db.execute("SELECT * FROM cases WHERE id = ?", [case]).fetchone()
         if now is None:
             raise Conflict("That call has been erased.")
-        if now["revision"] != revision:
-            if now["verdict"]:
-                raise Conflict(f"{now['closer']} has just closed this as {now['verdict']}.")
-            if now["taker"] not in (None, user.name):
-                raise Conflict(f"{now['taker']} has just taken this.")
+        if now["verdict"]:
+            raise Conflict(f"{now['closer']} has already closed this as {now['verdict']}.")
+        if now["revision"] != revision and now["taker"] not in (None, user.name):
+            raise Conflict(f"{now['taker']} has just taken this.")
         _record(db, case, user, kind, note)
 
 

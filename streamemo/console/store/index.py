@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from streamemo.calls.call_table import STALE_S
 from streamemo.console.store import streams
 from streamemo.console.store.call_rows import refold
-from streamemo.console.store.database import Database, transaction
+from streamemo.console.store.database import IN_LIST, Database, to_json, transaction
 from streamemo.console.store.erasure import delete_calls
 from streamemo.events import Event, StreamEnd, StreamStart, Utterance, run_of
 from streamemo.readers.bookmark import Place
@@ -37,6 +37,7 @@ class Indexer:
         self._streams: dict[Key, _Stream] = {}  # those that were met since the last flush
         self._grown: dict[str, _Stream] = {}
         self._changed: set[str] = set()  # by more than an utterance
+        self._lost: set[str] = set()
 
     def add(self, line: bytes, event: Event) -> str | None:
         """Its stream's id, unless it is a repeat or is about no stream."""
@@ -48,13 +49,19 @@ class Indexer:
             stream = self._streams[key] = self._find(key, event, time_s)
         if time_s <= stream.last_time and self._has(stream, line):
             return None
-        if not (stream.last_time and isinstance(event, Utterance)):
+        if not (stream.last_time and stream.is_open and isinstance(event, Utterance)):
             self._changed.add(stream.id)
         stream.last_time = max(stream.last_time, time_s)
+        # One that was taken for lost is alive after all if it is heard again.
+        stream.is_open |= isinstance(event, Utterance) and time_s == stream.last_time
         stream.is_open &= not isinstance(event, StreamEnd)
         stream.lines.append(line)
         self._grown[stream.id] = stream
         return stream.id
+
+    def lose(self, ids: Iterable[str]) -> None:
+        """Their monitor seems to have died."""
+        self._lost.update(ids)
 
     def flush(self, places: Iterable[Place], is_up_to_date: bool) -> None:
         """If it fails, nothing is lost, and it can be tried again."""
@@ -65,7 +72,7 @@ class Indexer:
             self._db.executemany("REPLACE INTO places VALUES (?, ?, ?)", moved.values())
             refold(self._db, [*self._changed, *(self._close_stale() if is_up_to_date else ())])
         self.places |= moved
-        self._streams, self._grown, self._changed = {}, {}, set()
+        self._streams, self._grown, self._changed, self._lost = {}, {}, set(), set()
 
     def open_streams(self) -> list[tuple[str, list[bytes]]]:
         """Their ids and lines, with those of their calls' other streams. The oldest come first."""
@@ -86,9 +93,7 @@ class Indexer:
             row = self._db.execute(f"{query} ORDER BY first_time DESC", [*key, time_s]).fetchone()
         if row is None:
             return _Stream(streams.stream_id(event), event, 0.0, stored=set())
-        # One that was taken for lost is alive after all, unless this event ends it.
-        is_open = bool(row["is_open"]) or (isinstance(event, Utterance) and time_s > row[1])
-        return _Stream(row["id"], event, row["last_time"], is_open)
+        return _Stream(row["id"], event, row["last_time"], bool(row["is_open"]))
 
     def _has(self, stream: _Stream, line: bytes) -> bool:
         if stream.stored is None:
@@ -113,8 +118,12 @@ class Indexer:
         streams.append_lines(self._db, stream.id, stream.lines, is_last=not stream.is_open)
 
     def _close_stale(self) -> list[str]:
-        query = "UPDATE streams SET is_open = FALSE WHERE is_open AND last_time < ? RETURNING id"
-        return [stream for (stream,) in self._db.execute(query, [time.time() - STALE_S])]
+        closed = self._db.execute(
+            f"""UPDATE streams SET is_open = FALSE
+            WHERE is_open AND (last_time < ? OR +id {IN_LIST}) RETURNING id""",
+            [time.time() - STALE_S, to_json(self._lost.difference(self._grown))],
+        )
+        return [stream for (stream,) in closed]
 
 
 def clear_index(db: Database) -> None:
