@@ -68,11 +68,9 @@ class CallRecord:
         return tags
 
     @property
-    def all_tags(self) -> set[tuple[str, str]]:
-        """Each key and value that it has had, before and after any transfer."""
-        versions = [stream.tags for stream in self.streams]
-        versions += [alert.tags for stream in self.streams for alert in stream.alerts]
-        return {pair for tags in versions for pair in tags.items()}
+    def tag_versions(self) -> list[Tags]:
+        """As they were before and after any transfer."""
+        return [self.tags, *(tags for stream in self.streams for tags in stream.tag_versions)]
 
     @property
     def is_left_out(self) -> bool:

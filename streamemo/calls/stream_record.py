@@ -89,6 +89,15 @@ class StreamRecord:
         return self.first.call or self.first.stream or ""
 
     @property
+    def tag_versions(self) -> list[Tags]:
+        """As they are now, and as they were at each alert."""
+        return [self.tags, *map(self.tags_at, self.alerts)]
+
+    def tags_at(self, alert: Alert) -> Tags:
+        """With any that came too late for it."""
+        return {**self.tags, **alert.tags}
+
+    @property
     def is_live(self) -> bool:
         return self.end is None and not self.is_lost
 

@@ -1,6 +1,5 @@
 """The `erase` command."""
 
-import glob
 import re
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
@@ -101,12 +100,13 @@ def _account_of_others(others: ClipsAndConsole, dry_run: bool) -> Iterator[str]:
     if others.places:
         yield f"{count(others.n_clips, 'clip')} {erased}"
     if others.left_clips:
-        yield "No --clips was named, so these stay until they expire, or until you delete them:"
+        yield "These clips were not found in any --clips. If they are elsewhere, delete them:"
         yield from _listed(others.left_clips)
 
 
 def _account(survey: Survey, logs: Sequence[Log], dry_run: bool, n_others: int) -> Iterator[str]:
     from streamemo.calls.selection import no_such_tag
+    from streamemo.readers.log_order import rotated_beside
 
     calls = [c for c in survey.calls if not all(stream.is_replaced for stream in c.streams)]
     if any(log.n_erased for log in logs):
@@ -127,7 +127,7 @@ def _account(survey: Survey, logs: Sequence[Log], dry_run: bool, n_others: int) 
     if lookalikes := survey.lookalikes():
         yield "These lack the tag, but have its value in their names. Use --call if they should go:"
         yield from _listed(lookalikes)
-    if others := _rotated_beside([log.name for log in logs]):
+    if others := rotated_beside([log.name for log in logs]):
         yield f"These were not named, and may hold more: {', '.join(others)}"
 
 
@@ -145,9 +145,3 @@ def _describe(call: CallRecord) -> str:
 def _listed(texts: Sequence[str]) -> list[str]:
     more = [f"and {len(texts) - MOST_LISTED:,} more"] * (len(texts) > MOST_LISTED)
     return [f"  {text}" for text in (*texts[:MOST_LISTED], *more)]
-
-
-def _rotated_beside(logs: Sequence[str]) -> list[str]:
-    named = {Path(name).resolve() for name in logs}
-    found = {other for name in logs for other in glob.glob(glob.escape(name) + "[.-][0-9g]*")}
-    return sorted(other for other in found if Path(other).resolve() not in named)

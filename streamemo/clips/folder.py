@@ -2,12 +2,15 @@
 
 import contextlib
 import os
+import time
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from streamemo.clips.names import has_expired, is_clip
 from streamemo.errors import SinkError
+
+LONGEST_WRITE_S = 600.0
 
 
 class StoredClip(NamedTuple):
@@ -57,3 +60,10 @@ class ClipFolder:
 
     def delete_expired(self) -> None:
         self.delete(filter(has_expired, os.listdir(self.path)))
+
+    def delete_drafts(self) -> None:
+        """Those that a monitor was writing when it was killed."""
+        for path in self.path.glob(f".{'[0-9a-f]' * 32}.part"):
+            with contextlib.suppress(FileNotFoundError):
+                if time.time() - path.stat().st_mtime > LONGEST_WRITE_S:
+                    path.unlink()

@@ -8,7 +8,7 @@ from streamemo.calls.unanalysed_time import UNANALYSED, Span
 from streamemo.clips.names import AFTER_S
 from streamemo.console.recordings import find_recording
 from streamemo.console.store.cases import Case
-from streamemo.console.store.database import snapshot, where_tags
+from streamemo.console.store.database import snapshot
 from streamemo.console.store.streams import Fold, fold_streams
 from streamemo.console.visit import Visit
 from streamemo.events import Utterance
@@ -44,13 +44,17 @@ class Side:
 
 
 class CallView:
-    def __init__(self, visit: Visit, fold: Fold, cases: list[Case], is_live: bool) -> None:
+    def __init__(
+        self, visit: Visit, fold: Fold, cases: list[Case], is_live: bool, is_whole: bool
+    ) -> None:
         self._visit, self._fold = visit, fold
         self.cases, self.is_live, self.streams = cases, is_live, list(fold.records)
         self.summary: Summary = summarise(fold.table.calls())[0]
         call = self.summary.call
         self.stream = fold.ids[call.streams[0]]
-        self.recording, self.recorder = find_recording(call), recorder_link(self.summary, None)
+        self.tags = next(filter(visit.user.only.matches, call.tag_versions), {})
+        self.recording = find_recording(call) if is_whole else None
+        self.recorder = recorder_link(self.summary, None)
         parts = (part for side in call.sides.values() for part in side)
         self._offsets_s = {fold.ids[part.stream]: part.offset_s for part in parts}
         self._clips = [case for case in cases if visit.console.has_clip(case.clip)]
@@ -114,13 +118,15 @@ class CallView:
 
 
 def load_call(visit: Visit, stream: str) -> CallView | None:
-    """The call with that stream, if the user may see it."""
-    db, (visible, tags) = visit.db, where_tags([visit.user.only])
+    """The call with that stream: as much of it as the user may see, if that is any."""
+    db, only = visit.db, visit.user.only
     with snapshot(db):
-        its_call = "SELECT call FROM streams WHERE id = ?"
-        query = f"SELECT id, is_live FROM calls WHERE id = ({its_call}) AND {visible}"
-        if not (row := db.execute(query, [stream, *tags]).fetchone()):
+        query = "SELECT id, is_live FROM calls WHERE id = (SELECT call FROM streams WHERE id = ?)"
+        if not (row := db.execute(query, [stream]).fetchone()):
             return None
         streams = [each for (each,) in db.execute("SELECT id FROM streams WHERE call = ?", row[:1])]
         fold, cases = fold_streams(db, streams, skim=False), visit.allowed_cases.of_call(row["id"])
-    return CallView(visit, fold, cases, bool(row["is_live"]))
+        allowed = [s for s, r in fold.records.items() if any(map(only.matches, r.tag_versions))]
+        if not (is_whole := len(allowed) == len(streams)):  # a transfer, or an id used again
+            fold = fold_streams(db, allowed, skim=False)
+    return CallView(visit, fold, cases, bool(row["is_live"]), is_whole) if allowed else None

@@ -19,6 +19,7 @@ from streamemo.console.store.streams import read_lines
 from streamemo.errors import StreamemoError
 from streamemo.events import Alert, Event, Notice, NoticeKind, StreamEnd, StreamStart, parse_events
 from streamemo.readers.bookmark import Bookmark, Place
+from streamemo.text import is_url
 
 STEP_S, CATCHING_UP_STEP_S, PICTURE_S = 0.1, 0.3, 1.0
 LONGEST_STOP_S = 5.0
@@ -104,13 +105,13 @@ class Feed:
                     self._fail(source, batch)
                     continue
                 for line, event in batch:
-                    self._add(line, event, show)
+                    self._add(line, event, source, show)
                 if place:
                     self._places[place.source] = place
                 if not batch:
                     self._behind.discard(source)
 
-    def _add(self, line: bytes, event: Event, show: bool) -> None:
+    def _add(self, line: bytes, event: Event, source: Input, show: bool) -> None:
         self._n_events += 1
         if stream := self._indexer.add(line, event):
             self._n_changes += isinstance(event, Alert | StreamEnd)
@@ -118,7 +119,7 @@ class Feed:
             if show:
                 if not (isinstance(event, StreamStart) or self._floor.knows(stream)):
                     self._floor.add(stream, parse_events(read_lines(self._db, stream)))
-                self._floor.add(stream, [event])
+                self._floor.add(stream, [event], source.name)
         elif isinstance(event, Notice) and event.stream is None:
             self._notices.append(event)
 
@@ -145,20 +146,24 @@ class Feed:
         while self._notices:
             self._floor.note(self._notices.popleft())
         problems = blind_spots(self._inputs) + self._floor.blind_spots()
-        # A console's own monitor may stall, but it cannot have died.
-        if not (self._monitor_started or any(source.is_alive for source in self._inputs)):
-            self._floor.lose_streams(silent_since=now)
+        # A console's own monitor may stall but cannot have died, and NATS tells of a lost node.
+        logs = [s for s in self._inputs if not (self._monitor_started or is_url(s.name))]
+        if dead := {s.name for s in logs if not (s.is_alive or s.is_rotated)}:
+            self._floor.lose_streams(now, except_from={s.name for s in self._inputs} - dead)
+        self._floor.forget_erased()
         if lost := self._floor.take_lost():
             self._indexer.lose(lost)
             self._n_changes += 1
         return Picture(self._floor.rows(now), problems, self._floor.notices(now), self._n_changes)
 
     def _fail(self, source: Input, error: BaseException) -> None:
-        """An input that has never worked is a mistake on the command line."""
-        if source in self._behind or not isinstance(error, StreamemoError | OSError):
+        """An input that has never worked is a mistake on the command line, unless it is old."""
+        is_mistake = source in self._behind and not source.is_rotated
+        if is_mistake or not isinstance(error, StreamemoError | OSError):
             raise error
-        source.error = str(error)
-        self._warn(source.error)
+        source.error = None if source.is_rotated else str(error)
+        self._behind.discard(source)
+        self._tell(str(error))
 
     def _tell(self, message: str) -> None:
         self._warn(message)

@@ -1,6 +1,6 @@
 """The live calls as rows of HTML, the most urgent first. Each is drawn once for all browsers."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
@@ -12,7 +12,9 @@ from streamemo.calls.stream_record import StreamRecord
 from streamemo.console.rendering import templates
 from streamemo.console.store.cases import Scope, open_alerts_of
 from streamemo.console.store.database import Database
+from streamemo.console.store.streams import has_stream
 from streamemo.events import Event, Notice, NoticeKind
+from streamemo.tags import Tags
 from streamemo.views.charts import timeline
 from streamemo.views.dashboard.rows import Row, rank
 
@@ -54,15 +56,14 @@ class FloorRow:
     stream: str  # the id of its call's first stream
     html: Markup
     state: State
-    tags: set[tuple[str, str]]  # all that it has had, with their values in lower case
+    tags: Tags
     team: str
     queue: str
 
 
 def rows_within(scope: Scope, rows: Sequence[FloorRow]) -> Sequence[FloorRow]:
-    for key, values in (choice for tags in scope for choice in tags.values.items()):
-        wanted = {(key, value) for value in values}
-        rows = [row for row in rows if not wanted.isdisjoint(row.tags)]
+    for wanted in filter(None, scope):
+        rows = [row for row in rows if wanted.matches(row.tags)]
     return rows
 
 
@@ -72,15 +73,22 @@ class Floor:
         self._ids: dict[StreamRecord, str] = {}
         self._known: set[str] = set()
         self._lost: set[StreamRecord] = set()
+        self._sources: dict[tuple[str | None, str | None], str] = {}  # by node and stream
+        self._is_confused, self._version = False, 0
         self._drawn: dict[str, tuple[object, FloorRow]] = {}  # with what it was drawn from
         self._notices: dict[tuple[str | None, NoticeKind], Notice] = {}
 
     def knows(self, stream: str) -> bool:
         return stream in self._known
 
-    def add(self, stream: str, events: Iterable[Event]) -> None:
+    def add(self, stream: str, events: Iterable[Event], source: str | None = None) -> None:
+        """`source` names the input that they came from, if that is known."""
         self._known.add(stream)
         for event in events:
+            if source:
+                name = event.node, event.stream
+                self._is_confused |= self._sources.get(name, source) != source
+                self._sources[name] = source
             if record := self._table.add(event):
                 self._ids.setdefault(record, stream)
 
@@ -92,9 +100,18 @@ class Floor:
         elif notice.kind != NoticeKind.NODE_LOST:
             self._notices[notice.node, notice.kind] = notice
 
-    def lose_streams(self, silent_since: datetime) -> None:
+    def lose_streams(self, silent_since: datetime, except_from: Container[str] = ()) -> None:
         """Any that is heard again comes back."""
-        self._table.expire(silent_since, stale_s=0.0)
+        alive = {name or "" for (_, name), source in self._sources.items() if source in except_from}
+        self._table.expire(silent_since, alive, stale_s=0.0)
+
+    def forget_erased(self) -> None:
+        for record in self._ids if self._has_others_written() else ():
+            record.is_replaced |= not has_stream(self._db, self._ids[record])
+
+    def _has_others_written(self) -> bool:
+        before, self._version = self._version, self._db.execute("PRAGMA data_version").fetchone()[0]
+        return bool(before != self._version)
 
     def take_lost(self) -> list[str]:
         """The streams that have been lost since it was last asked."""
@@ -107,6 +124,8 @@ class Floor:
         problems = [f"Node {node} is lost, and its calls are not being analysed." for node in nodes]
         if any(n.kind == NoticeKind.SOURCE_ERROR and not n.file for n in self._notices.values()):
             problems.append("One of the monitor's feeds has failed, so calls may be going unheard.")
+        if self._is_confused:
+            problems.append("Two monitors' calls are being mixed up. Give each monitor a --node.")
         return problems
 
     def notices(self, now: datetime) -> list[Notice]:
@@ -121,6 +140,8 @@ class Floor:
         self._table.expire(now)
         self._ids = {record: self._ids[record] for record in self._table.streams}
         self._known = set(self._ids.values())
+        live = {(node, name) for node, _, name in self._table.live}
+        self._sources = {name: source for name, source in self._sources.items() if name in live}
         rows = [
             row for row in rank(self._table, {}, now) if row.is_live or _was_just_lost(row, now)
         ]
@@ -181,7 +202,7 @@ def _remarks(row: Row, state: State) -> list[str]:
 
 
 def _draw(stream: str, row: Row, state: State, takers: list[str | None], now: datetime) -> FloorRow:
-    record, call, tags = row.record, row.call, {**row.call.tags, **row.record.tags}
+    record, call, tags = row.record, row.call, row.record.tags or row.call.tags
     offset_s = next(p.offset_s for side in call.sides.values() for p in side if p.stream is record)
     alerts_s = (alert.at for alert in record.alerts)
     html = templates.get_template("floor_row.html").render(
@@ -200,5 +221,4 @@ def _draw(stream: str, row: Row, state: State, takers: list[str | None], now: da
         takers=takers,
         remarks=_remarks(row, state),
     )
-    pairs = {(key, value.casefold()) for key, value in call.all_tags}
-    return FloorRow(stream, Markup(html), state, pairs, tags.get("team", ""), tags.get("queue", ""))
+    return FloorRow(stream, Markup(html), state, tags, tags.get("team", ""), tags.get("queue", ""))

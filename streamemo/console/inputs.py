@@ -5,14 +5,14 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
 from pathlib import Path
 
+from streamemo.console.rendering import describe_moment
 from streamemo.errors import StreamemoError
 from streamemo.events import Event
 from streamemo.readers.bookmark import Bookmark, Place
 from streamemo.readers.events import read_events
-from streamemo.readers.log_order import oldest_first
+from streamemo.readers.log_order import oldest_first, rotated_beside
 from streamemo.status import LOST_AFTER_S
 from streamemo.text import is_url, without_credentials
 
@@ -28,7 +28,6 @@ class Input:
     is_rotated: bool = False  # nothing is expected to write to it
     bookmark: Bookmark = field(default_factory=lambda: Bookmark({}))
     error: str | None = None
-    was_alive: bool = False
     has_ended: bool = False
 
     @property
@@ -44,6 +43,8 @@ Arrival = tuple[Input, Batch | BaseException, Place | None]
 def named_inputs(names: Sequence[str]) -> list[Input]:
     """Oldest first, so that a call that spans a rotation is read from its start."""
 
+    rotated = {copy for name in names for copy in rotated_beside([name])}
+
     def make(name: str) -> Input:
         if not (is_url(name) or name == "-" or Path(name).exists()):
             raise StreamemoError(f"cannot read the log {without_credentials(name)}: it is missing")
@@ -53,7 +54,7 @@ def named_inputs(names: Sequence[str]) -> list[Input]:
             without_credentials(name),
             lambda bookmark, warn: read_events(name, follow=True, warn=warn, bookmark=bookmark),
             is_pipe=not (is_url(name) or Path(name).is_file()),
-            is_rotated=any(name.startswith((f"{other}.", f"{other}-")) for other in names),
+            is_rotated=name.endswith(".gz") or name in rotated,
         )
 
     return [make(log.name) for log in oldest_first(names)]
@@ -73,6 +74,8 @@ def start_reading(inputs: Sequence[Input], arrivals: queue.Queue[Arrival], warn:
                     turn.release()
         except BaseException as error:
             arrivals.put((source, error, None))
+        if has_turn:
+            turn.release()
         source.has_ended = True
 
     def start_each() -> None:
@@ -87,14 +90,12 @@ def blind_spots(inputs: Sequence[Input]) -> list[str]:
     """Why live calls may be going unseen."""
     problems = [f"Events are not being read: {each.error}." for each in inputs if each.error]
     for source in inputs:
-        source.was_alive |= source.is_alive
-    stopped = [s for s in inputs if s.was_alive and not (s.is_alive or s.error)]
-    for source in stopped:
-        heard_s = source.bookmark.heard_s
-        since = f" since {datetime.fromtimestamp(heard_s):%H:%M:%S}" if heard_s else ""
-        problems.append(f"The monitor is not being heard: nothing from {source.name}{since}.")
+        if not (source.is_alive or source.is_rotated or source.error):
+            heard_s = source.bookmark.heard_s
+            since = f" since {describe_moment(heard_s)}" if heard_s else ""
+            problems.append(f"No monitor is heard: nothing has come from {source.name}{since}.")
     if not (problems or any(source.is_alive for source in inputs)):
-        problems.append(f"No monitor is writing to {inputs[-1].name}, so there are no live calls.")
+        problems.append("No monitor is heard: these are old logs.")
     return problems
 
 

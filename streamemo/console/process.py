@@ -103,6 +103,7 @@ def _run(
     from streamemo.console.inputs import Input, named_inputs
     from streamemo.console.server import serve
     from streamemo.readers.events import parse_batches
+    from streamemo.readers.log_order import rotated_beside
 
     stop = threading.Event()
 
@@ -114,7 +115,7 @@ def _run(
 
     try:
         if log:
-            inputs = named_inputs([log])
+            inputs = named_inputs([*rotated_beside([log]), log])
             threading.Thread(target=list, args=[batches()], daemon=True).start()
         else:
             inputs = [

@@ -15,7 +15,7 @@ STATIC["charts.css"] = files("streamemo.views").joinpath("shared/charts.css").re
 STATIC_VERSION = hashlib.sha256(b"".join(STATIC[name] for name in sorted(STATIC))).hexdigest()[:10]
 
 
-def _moment(time_s: float) -> str:
+def describe_moment(time_s: float) -> str:
     """In the console's local time, with the day unless that is today."""
     moment = datetime.fromtimestamp(time_s)
     return f"{moment:%H:%M:%S}" if moment.date() == date.today() else f"{moment:%Y-%m-%d %H:%M}"
@@ -36,7 +36,7 @@ def _upper_first(text: str) -> str:
 
 
 templates = make_templates(__package__, "templates")
-templates.filters |= {"moment": _moment, "people": _people, "upper_first": _upper_first}
+templates.filters |= {"moment": describe_moment, "people": _people, "upper_first": _upper_first}
 templates.filters |= {"usual_order": in_usual_order, "score": _score}
 templates.globals["zone"] = lambda: datetime.now().astimezone().tzname()
 templates.globals["static"] = f"/static/{STATIC_VERSION}"

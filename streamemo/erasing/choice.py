@@ -39,7 +39,7 @@ class Choice:
         if self.before:
             return all(_was_over(stream, self.before) for stream in call.streams)
         if self.tags:
-            return any(map(self.tags.matches, [call.tags, *(s.tags for s in call.streams)]))
+            return any(map(self.tags.matches, call.tag_versions))
         return any(s.name in self.ids or s.first.stream in self.ids for s in call.streams)
 
     def covers_notice(self, notice: Notice) -> bool:

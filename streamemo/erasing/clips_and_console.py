@@ -44,7 +44,7 @@ class ClipsAndConsole:
                 clips |= erasure.clips_of(db, calls)
                 self.n_calls = len(calls)
                 if not self._dry_run:  # this is committed only once the clips have gone
-                    erasure.delete_calls(db, calls)
+                    erasure.erase_calls(db, calls)
                     erasure.forget_listens(db, choice.before)
             self._delete_clips({clip for clip in clips if clip and is_clip(clip)})
 
@@ -62,4 +62,4 @@ class ClipsAndConsole:
             place.delete([] if self._dry_run else here)
             found.update(here)
         self.n_clips = len(found)
-        self.left_clips = [] if self.places else sorted(n for n in names if not has_expired(n))
+        self.left_clips = sorted(name for name in names - found if not has_expired(name))

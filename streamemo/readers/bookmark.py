@@ -22,11 +22,14 @@ class Bookmark:
     saved: Mapping[str, Place]
     open_starts: Sequence[bytes] = ()  # of the streams that had not ended by then
     place: Place | None = None
+    has_resumed: bool = False
     heard_s: float = 0.0  # when a monitor that writes to the source last showed life
 
     def resume(self, log: IO[bytes] | GzipFile) -> None:
         saved = self.saved.get(source_of(log))
-        if not saved or _check(log, saved.position) != saved.check:
+        if saved and _check(log, saved.position) == saved.check:
+            self.has_resumed = True
+        else:
             log.seek(0)
 
     def mark(self, log: IO[bytes], position: int) -> None:

@@ -18,13 +18,16 @@ def read_events(
     where: str, *, follow: bool, warn: Callable[[str], None], bookmark: Bookmark | None = None
 ) -> Iterator[list[tuple[bytes, Event]]]:
     """Batches of lines with their events. An empty batch says that there is no more for now."""
-    return parse_batches(where, _read_lines(where, follow, warn, bookmark), warn)
+    return parse_batches(where, _read_lines(where, follow, warn, bookmark), warn, bookmark)
 
 
 def parse_batches(
-    name: str, batches: Iterator[list[bytes]], warn: Callable[[str], None]
+    name: str,
+    batches: Iterator[list[bytes]],
+    warn: Callable[[str], None],
+    bookmark: Bookmark | None = None,
 ) -> Iterator[list[tuple[bytes, Event]]]:
-    for lines, events in _Parser(name, warn).parse(batches):
+    for lines, events in _Parser(name, warn).parse(batches, bookmark):
         yield list(zip(lines, events, strict=True))
 
 
@@ -62,7 +65,9 @@ class _Parser:
         self._n_lines, self._has_events = 0, False
         self._untold: list[str] = []
 
-    def parse(self, batches: Iterator[list[bytes]]) -> Iterator[tuple[list[bytes], list[Event]]]:
+    def parse(
+        self, batches: Iterator[list[bytes]], bookmark: Bookmark | None = None
+    ) -> Iterator[tuple[list[bytes], list[Event]]]:
         for lines in batches:
             refusal = None
             try:
@@ -70,7 +75,7 @@ class _Parser:
             except ValueError, RecursionError:
                 good, events, refusal = self._one_by_one(lines)
             self._n_lines += len(lines)
-            self._has_events |= bool(events)
+            self._has_events |= bool(events or (bookmark and bookmark.has_resumed))
             while self._has_events and self._untold:
                 self._warn(self._untold.pop(0))
             if self._untold and not lines:

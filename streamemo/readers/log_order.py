@@ -1,11 +1,13 @@
 """Put several logs in order, so that a call that spans a rotation is read from its start."""
 
 import contextlib
+import glob
 import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from streamemo.errors import SinkError
 from streamemo.events import parse_event
 from streamemo.readers.log import read_lines
 
@@ -27,8 +29,18 @@ def oldest_first(names: Sequence[str]) -> list[Log]:
     return logs + [Log(name, None) for name in others]
 
 
+def rotated_beside(logs: Sequence[str]) -> list[str]:
+    """The rotated copies of these logs that are not among them."""
+    named = {Path(name).resolve() for name in logs}
+    found = {other for name in logs for other in glob.glob(glob.escape(name) + "[.-][0-9g]*")}
+    return sorted(other for other in found if Path(other).resolve() not in named)
+
+
 def _start(path: Path) -> tuple[float, bytes]:
-    for line in next(read_lines(path, follow=False)):
+    lines: list[bytes] = []
+    with contextlib.suppress(SinkError):  # it is told when the log is read
+        lines = next(read_lines(path, follow=False))
+    for line in lines:
         with contextlib.suppress(ValueError, RecursionError):
             if time := parse_event(line).time:
                 return time.timestamp(), line

@@ -97,6 +97,7 @@ class _Stream:
     last_audio_s: float
     admission: Admission = Admission.ANALYSED
     call_has_wanted_side: bool = False  # one that the roles do not leave out
+    may_be_agent: bool = False
     closed_by: Close | None = None
 
 
@@ -305,6 +306,7 @@ class StreamTable:
         stream = _Stream(
             opened.stream, source, worker, key, labels, role, opened.format, now_s, now_s
         )
+        stream.may_be_agent = role in BY_ROLE or bool(earlier and earlier.may_be_agent)
         self._opened[stream.number] = self._unended[stream.number] = stream
         self._calls.add(key, stream.number)
         worker.n_open += 1
@@ -319,7 +321,7 @@ class StreamTable:
             role=role,
             patience_s=opened.patience_s,
             predecessor=predecessor,
-            may_be_agent=role in BY_ROLE,
+            may_be_agent=stream.may_be_agent,
         )
         self._command(stream, start)
         if other:
@@ -349,6 +351,7 @@ class StreamTable:
         others = [other for other in others if not other.closed_by]
         for side in (stream, *others) if others else ():
             if side.role is None:
+                side.may_be_agent = True
                 self._command(side, MayBeAgent(side.number))
         if stream.role is not None:
             for other in [other for other in others if other.role is None]:

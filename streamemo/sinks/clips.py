@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 MOST_WAITING = 200
 MOST_WAITING_FOR_NATS = 100_000  # only their names wait
+REMEMBERED_S = 120.0  # the name of a clip that has gone
 SWEEP_S, RETRY_S, CLOSE_S = 30.0, 1.0, 10.0
 # This much of the disk is left to the log, which must not fail.
 SPARE_BYTES, SPARE_SHARE = 500_000_000, 0.05
@@ -43,6 +44,7 @@ class ClipSink:
         self._notify, self._bucket = notify, bucket
         self._failing: set[str] = set()  # the disk, NATS or both
         self._n_bytes = 0  # as of the last sweep, with all that has been written since
+        self._names: dict[str, float] = {}  # with when each was last seen in the folder
         self._closing, self._lock = threading.Event(), threading.Lock()
         self._uploads = Outbox(self._upload, MOST_WAITING_FOR_NATS)
         self._writes = Outbox(self._store, MOST_WAITING)
@@ -80,7 +82,10 @@ class ClipSink:
                 if disk.free - n_bytes < min(SPARE_BYTES, SPARE_SHARE * disk.total):
                     raise StreamemoError(f"the disk of {self._folder.path} is nearly full")
                 for name, data in clips:
+                    if name in self._names and not self._folder.has(name):
+                        continue  # it was erased while it grew
                     write_whole(self._folder.path / name, data)
+                    self._names[name] = time.monotonic()
                     self._n_bytes += len(data)
                     self._mirror([name])
                 if self._n_bytes > self._most_bytes:  # these alone were too many
@@ -99,7 +104,12 @@ class ClipSink:
             self._n_bytes -= kept.popleft().n_bytes
         unwanted = [clip.name for clip in set(stored).difference(kept)]
         self._folder.delete(unwanted)
-        self._mirror(unwanted)
+        self._folder.delete_drafts()
+        # What has gone from the folder, by this sweep or by `erase`, goes from NATS too.
+        now_s = time.monotonic()
+        self._names |= {clip.name: now_s for clip in kept}
+        self._mirror(list({*unwanted, *(n for n, seen_s in self._names.items() if seen_s < now_s)}))
+        self._names = {n: s for n, s in self._names.items() if now_s - s < REMEMBERED_S}
 
     def _mirror(self, names: list[str]) -> None:
         if self._bucket and names:

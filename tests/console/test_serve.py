@@ -117,7 +117,7 @@ def test_a_log_that_nobody_writes_does_not_look_calm(serve, store, tmp_path):
     client = serve(log, "--store", store).client("lead")
     assert "Watching 1 call" in client.page("/")
     os.utime(log, (0, time.time() - 60))
-    floor = wait_until(lambda: "not being heard" in (page := client.page("/")) and page)
+    floor = wait_until(lambda: "No monitor is heard" in (page := client.page("/")) and page)
     assert ("Watching" in floor, ">Lost<" in floor) == (False, True)
     wait_until(lambda: "1 not analysed in full" in client.page("/history"))
     append(log, recent_call("live", "==", reason=None)[-1:])
@@ -127,6 +127,29 @@ def test_a_log_that_nobody_writes_does_not_look_calm(serve, store, tmp_path):
     failure = {"kind": "source_error", "message": "m", "time": datetime.now(UTC).isoformat()}
     append(log, [{"type": "notice"} | failure])
     wait_until(lambda: "feeds has failed" in client.page("/"))
+
+
+def test_one_dead_monitor_of_two_is_told_and_damaged_logs_stop_nothing(serve, store, tmp_path):
+    logs = [write_log(tmp_path / n, recent_call(n, "=", reason=None)) for n in ("alive", "dead")]
+    (site := serve(*logs, "--store", store)).client("lead")
+    site.process.stop()
+    logs[0].write_bytes(logs[0].read_bytes() + b'{"type":"utter\n')
+    (tmp_path / "alive.1.gz").write_bytes(gzip.compress(logs[0].read_bytes())[:-20])
+    os.utime(logs[0], (0, time.time() + 99))
+    os.utime(logs[1], (0, time.time() - 60))
+    client = serve(*logs, tmp_path / "alive.1.gz", "--store", store).client("lead")
+    append(logs[0], recent_call("alive", "==", reason=None)[-1:])
+    states = r'class="row (\w+)" data-key'
+    wait_until(lambda: re.findall(states, client.page("/")) == ["lost", "listening"])
+    assert re.findall(r"nothing has come from \S+/(\w+)", client.page("/")) == ["dead", "dead"]
+
+
+def test_an_erased_call_leaves_the_floor(serve, store, tmp_path):
+    log = write_log(tmp_path / "log", recent_call("secret", "=", reason=None))
+    client = serve(log, "--store", store).client("lead")
+    assert "secret" in client.page("/")
+    run_here("erase", log, "--store", store, "--call", "secret")
+    wait_until(lambda: "secret" not in client.page("/"))
 
 
 def test_an_idle_monitor_shows_through_its_log_that_it_is_alive(listener, tmp_path):

@@ -1,7 +1,7 @@
 import re
 import ssl
 import stat
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -82,6 +82,25 @@ def test_a_limited_user_meets_no_other_team_anywhere(serve, log, store, tmp_path
 
     assert lead.send_form(own, action="right", revision=0).status_code == 204
     assert red.send_form(f"{own}/undo", action=2).status_code == 403
+
+
+def test_when_an_id_is_used_again_each_team_sees_only_its_own_part(serve, store, tmp_path):
+    now, events = datetime.now(UTC), []
+    for n, team in enumerate(("red", "blue")):
+        tags, start = {"team": team, "customer": f"{team}-1"}, {"continues": "s#0"} if n else {}
+        began = now + timedelta(seconds=5 * n - 9)
+        events += call_events(
+            "ext", "A!", began, tags, None if n else "idle", start, stream=f"s#{n}"
+        )
+        events[-2 + n]["id"] = f"alert-{team}"
+    site = serve(write_log(tmp_path / "log", events), "--store", store)
+    lead, red = site.client("lead"), site.client("red")
+    call = lead.get("/alerts/alert-blue").headers["location"]
+    assert (lead.page(call).count("Alert at"), red.page(call).count("Alert at")) == (2, 1)
+    (other,) = set(lead.open_cases()) - set(red.open_cases())
+    lead.send_form(other, action="right", revision=0, note="blue note")
+    for path in ("/", "/alerts", "/review", "/history", "/history.csv", call):
+        assert "blue" not in red.page(path), path
 
 
 def test_other_sites_and_other_hosts_are_refused(serve, log, store):

@@ -1,7 +1,7 @@
 import json
 import sqlite3
 import tempfile
-from datetime import date, timedelta
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamemo import parse_event
-from streamemo.console.store import cases, database
+from streamemo.console.store import cases, database, erasure
 from streamemo.console.store.history import History
 from streamemo.console.store.index import Indexer, clear_index
 from streamemo.console.store.users import OPERATOR, User
@@ -101,8 +101,10 @@ def test_a_verdict_stays_with_a_recording_that_is_analysed_again(db):
     cases.act(db, case_of(db, "a.wav"), 0, OPERATOR, cases.WRONG, "laughing")
     index(db, call_events("a.wav", "===", time=NOON + timedelta(1), start=file))
     totals, _ = history(db).totals()
-    assert (totals.n_calls, totals.n_alerts, totals.n_wrong) == (1, 0, 1)
+    assert (totals.n_calls, totals.n_alerts, totals.n_wrong) == (1, 0, 0)
     assert cases.Cases(db, []).n_open(cases.ALERT) == 0
+    (call,) = history(db).calls(0, 9)
+    assert [case.note for case in cases.Cases(db, []).of_call(call["id"])] == ["laughing"]
 
 
 def test_a_case_is_what_the_actions_that_stand_have_made_it(db):
@@ -156,13 +158,36 @@ def test_totals_by_team_with_verdicts_pick_ups_and_the_estimate_of_misses(db, mo
         assert [call["name"] for call in search.calls(0, 9)] == names
 
 
-def test_a_tag_cannot_pass_for_another_and_both_teams_see_a_transfer(db):
+def test_a_tag_cannot_pass_for_another(db):
     forged = {"x": '"],["team","red"]', 'y"],["team': "red", "team": "redder"}
-    moved = call_events("moved", "A!=", tags={"team": "red"})
-    moved[-1]["tags"] = {"team": "blue"}
-    index(db, call_events("forged", tags=forged) + moved)
-    for team in ("red", "blue"):
-        assert [call["name"] for call in history(db, f"team={team}").calls(0, 9)] == ["moved"]
+    index(db, call_events("forged", tags=forged) + call_events("real", tags={"team": "red"}))
+    assert [call["name"] for call in history(db, "team=red").calls(0, 9)] == ["real"]
+
+
+def test_a_near_miss_is_withdrawn_if_its_call_alerts_after_a_hold(db):
+    review = {"review": {"kind": "near_miss", "at": 4, "score": 0.7}}
+    index(db, call_events("a", "A", reason="idle", end=review))
+    assert cases.Cases(db, []).n_open("near_miss") == 1
+    later = NOON + timedelta(seconds=60)
+    index(db, call_events("a", "A!", later, start={"continues": "a#1"}, stream="a#2"))
+    assert [cases.Cases(db, []).n_open(kind) for kind in ("near_miss", "alert")] == [0, 1]
+
+
+def test_events_that_are_read_late_take_their_places(db):
+    events = call_events("a", "=A!==", reason=None)
+    index(db, events[:2] + events[4:])
+    index(db, events)
+    assert [call["duration_s"] for call in history(db).calls(0, 9)] == [16]
+
+
+def test_an_erased_call_does_not_come_back_and_a_live_one_is_never_old(db):
+    events = call_events("old", "A!") + call_events("live", "A!", datetime.now(UTC), reason=None)
+    index(db, events)
+    tomorrow = datetime.now(UTC) + timedelta(1)
+    erasure.erase_calls(db, erasure.find_calls(db, [], [], TagFilter({}), tomorrow))
+    clear_index(db)
+    index(db, events)
+    assert [call["name"] for call in history(db).calls(0, 9)] == ["live"]
 
 
 @pytest.mark.parametrize(

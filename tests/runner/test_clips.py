@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamemo.audio.formats import Format
+from streamemo.clips.bucket import ClipBucket
 from streamemo.clips.folder import ClipFolder
 from streamemo.clips.names import new_name
 from streamemo.runner.clip_recorder import ClipRecorder
@@ -26,6 +27,7 @@ from tests.helpers import (
     listen,
     of_type,
     raw,
+    rtp_stream,
     send_audio,
     wait_until,
 )
@@ -69,6 +71,39 @@ def test_a_channel_that_may_be_an_agents_is_never_kept(speech, tmp_path, flags):
     events = listen(call, *flags.split(), "--clips", tmp_path / "clips", "--review-sample", 0)
     assert ["clip" in alert for alert in of_type(events, "alert")] == [False]
     assert list((tmp_path / "clips").iterdir()) == []
+
+
+def test_a_side_that_may_be_the_agents_is_not_kept_after_a_hold(listener, speech, tmp_path):
+    feeds = ["rtp://:0?call=c"] * 2
+    monitor = listener(*feeds, "--clips", tmp_path, "--idle-timeout", 0.5, "--workers", 0)
+    packets = rtp_stream(raw(speech, "ULAW"))
+    for port in monitor.ports:
+        monitor.send(packets[:20], port)
+    monitor.wait_for("stream_end", 2)
+    monitor.send(packets[20:], monitor.ports[1])
+    assert ["clip" in alert for alert in monitor.wait_for("alert")] == [False]
+
+
+def test_a_clip_that_is_erased_as_it_grows_stays_erased(tmp_path):
+    sink, name = clip_sink.ClipSink(ClipFolder(tmp_path), DAY_S, 999, print), new_name(DAY_S)
+    sink.keep([(name, b"first part")])
+    wait_until((tmp_path / name).exists)
+    (tmp_path / name).unlink()
+    sink.keep([(name, b"all of it")])
+    sink.close()
+    assert os.listdir(tmp_path) == []
+
+
+def test_a_clip_that_goes_from_its_folder_goes_from_nats(broker, tmp_path, monkeypatch):
+    broker.start()
+    monkeypatch.setattr(clip_sink, "SWEEP_S", 0.05)
+    folder, bucket, name = ClipFolder(tmp_path / "clips"), ClipBucket(broker.url), new_name(DAY_S)
+    sink = clip_sink.ClipSink(folder, DAY_S, 999, print, bucket)
+    sink.keep([(name, b"sound")])
+    wait_until(lambda: bucket.read(name) == b"sound")
+    folder.delete([name])
+    wait_until(lambda: bucket.stored() == [])
+    sink.close()
 
 
 def test_a_live_clip_is_there_at_once_and_then_grows(listener, speech, call, tmp_path):

@@ -80,7 +80,7 @@ def mark_missed(visit: Visit) -> Response:
     call = found(load_call(visit, visit.request.path_params["stream"]))
     if call.summary.n_alerts:
         raise cases.Conflict("This call has alerted meanwhile.")
-    cases.mark_missed(visit.db, *call.worst_moment, visit.user, _note(visit))
+    cases.mark_missed(visit.db, *call.worst_moment, call.tags, visit.user, _note(visit))
     return _done(visit)
 
 

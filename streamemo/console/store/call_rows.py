@@ -6,7 +6,7 @@ from streamemo.calls.call_record import MOST_CANDIDATES, CallRecord
 from streamemo.calls.summary import Summary, summarise
 from streamemo.calls.totals import DAY, HOUR, group_of, total
 from streamemo.console.store.cases import ALERT, LEAD_S, add_up_cases
-from streamemo.console.store.database import IN_LIST, Database, term, to_json
+from streamemo.console.store.database import IN_LIST, Database, terms_of, to_json
 from streamemo.console.store.streams import Fold, fold_streams
 from streamemo.events import Event
 from streamemo.views.report.csv_file import call_cells
@@ -44,30 +44,30 @@ def refold(db: Database, changed: Sequence[str]) -> None:
     db.execute(f"DELETE FROM calls WHERE id {IN_LIST}", [to_json([r[1] for r in rows.values()])])
     fold = fold_streams(db, rows, skim=True)
     calls: dict[object, int] = {}  # by each stream's record, and by its recording
+    alerted, judged = set[int](), set[int]()
     for summary in summarise(fold.table.calls()):
         ids = [fold.ids[stream] for stream in summary.call.streams]
         call = _insert_call(db, summary, ids[0], is_live=any(rows[i]["is_open"] for i in ids))
         calls |= dict.fromkeys([*summary.call.streams, *(rows[i]["file"] for i in ids)], call)
-        db.executemany(
-            f"INSERT OR IGNORE INTO cases ({_CASE_COLUMNS}) VALUES ({', '.join('?' * 12)})",
-            _cases(summary.call, call, fold),
-        )
+        db.executemany(_UPSERT_CASE, _cases(summary.call, call, fold))
+        alerted |= {call} if summary.n_alerts else set()
     for stream, record in fold.records.items():
         # A verdict on an analysis that has been replaced stays with the recording.
         call = calls.get(record) or calls[rows[stream]["file"]]
         db.execute("UPDATE streams SET call = ? WHERE id = ?", [call, stream])
-        its_cases = "id > ?1 || '-' AND id < ?1 || '.'"
-        if record.is_replaced:
-            db.execute(f"DELETE FROM cases WHERE {its_cases} AND NOT revision", [stream])
-        moved = f"UPDATE cases SET call = ?2 WHERE {its_cases} RETURNING revision"
-        if any(revision for (revision,) in db.execute(moved, [stream, call]).fetchall()):
-            add_up_cases(db, call)
+        cases = db.execute(
+            f"""UPDATE cases SET call = ?2, is_void = ?3 OR (?4 AND kind != '{ALERT}')
+            WHERE id > ?1 || '-' AND id < ?1 || '.' RETURNING revision""",
+            [stream, call, record.is_replaced, call in alerted],
+        )
+        judged |= {call for (revision,) in cases.fetchall() if revision}
+    for call in judged:
+        add_up_cases(db, call)
 
 
 def _insert_call(db: Database, summary: Summary, first: str, is_live: bool) -> int:
     call, totals = summary.call, total([summary])
     began_s = summary.began.timestamp() if summary.began else 0.0
-    terms = sorted(term(key, value) for key, value in {*call.all_tags, ("", call.name)})
     row = {
         "stream": first,
         "name": call.name,
@@ -78,7 +78,8 @@ def _insert_call(db: Database, summary: Summary, first: str, is_live: bool) -> i
         "outcome": summary.outcome.value,
         "tags": to_json(summary.tags),
         "cells": to_json(call_cells(summary, None)),
-        "terms": "".join(terms),
+        "terms": terms_of(summary.tags, {"": call.name}),
+        "all_terms": terms_of(*call.tag_versions),
         **{key: group_of(summary, key) for key in GROUPINGS},
         "n_analysed": totals.n_analysed or is_live,
         "n_incomplete": bool(summary.unanalysed_s) if is_live else totals.n_incomplete,
@@ -91,7 +92,12 @@ def _insert_call(db: Database, summary: Summary, first: str, is_live: bool) -> i
     return int(db.execute(insert, list(row.values())).lastrowid or 0)
 
 
-_CASE_COLUMNS = "id, kind, alert, stream, call, time, start_s, at_s, text, tags, clip, clip_start_s"
+_UPSERT_CASE = """
+INSERT INTO cases
+    (id, kind, alert, stream, call, time, start_s, at_s, text, tags, terms, clip, clip_start_s)
+VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+ON CONFLICT DO UPDATE SET tags = excluded.tags, terms = excluded.terms
+"""
 
 
 def _cases(call: CallRecord, call_id: int, fold: Fold) -> Iterator[tuple[object, ...]]:
@@ -99,17 +105,19 @@ def _cases(call: CallRecord, call_id: int, fold: Fold) -> Iterator[tuple[object,
     for record in call.streams:
         stream = fold.ids[record]
         for alert in record.alerts:
+            tags = record.tags_at(alert) or call.tags
             yield (
                 *(f"{stream}-{round(alert.at * 1000)}", ALERT, alert.id, stream, call_id),
                 *(_time_s(alert), alert.episode_start, alert.at, alert.text),
-                *(to_json(alert.tags or call.tags), alert.clip, alert.clip_start),
+                *(to_json(tags), terms_of(tags), alert.clip, alert.clip_start),
             )
-        if (end := record.end) and (review := end.review) and not call.n_alerts:
+        if (end := record.end) and (review := end.review):
+            tags = record.tags or call.tags
             yield (
                 *(f"{stream}-review", str(review.kind), None, stream, call_id),
                 *(_time_s(end), max(review.at - LEAD_S, 0), review.at),
                 f"no alert; the score peaked at {review.score:.2f}",
-                *(to_json(call.tags), review.clip, review.clip_start),
+                *(to_json(tags), terms_of(tags), review.clip, review.clip_start),
             )
 
 

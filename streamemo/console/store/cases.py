@@ -6,10 +6,17 @@ from dataclasses import dataclass
 
 import msgspec
 
-from streamemo.console.store.database import IN_LIST, Database, to_json, transaction, where_tags
+from streamemo.console.store.database import (
+    IN_LIST,
+    Database,
+    terms_of,
+    to_json,
+    transaction,
+    where_tags,
+)
 from streamemo.console.store.users import User
 from streamemo.errors import StreamemoError
-from streamemo.tags import TagFilter
+from streamemo.tags import TagFilter, Tags
 
 ALERT, MARKED = "alert", "marked"  # the other kinds are those of a `Review`
 TAKE, RIGHT, WRONG = "take", "right", "wrong"
@@ -63,7 +70,7 @@ class Action:
 
 @dataclass(frozen=True)
 class Cases:
-    """Those of the calls within a scope."""
+    """Those whose own tags are within a scope."""
 
     db: Database
     scope: Scope
@@ -75,14 +82,14 @@ class Cases:
         return next(iter(self._select("alert = ?", [alert_id], "time DESC")), None)
 
     def of_call(self, call: int) -> list[Case]:
-        return self._select("call = ?", [call], "time, at_s")
+        return self._select("call = ? AND (revision OR NOT is_void)", [call], "time, at_s")
 
     def waiting(self, most: int) -> list[Case]:
         """The alerts in the inbox that nobody has taken, newest first."""
-        return self._select(_WAITING, [time.time() - INBOX_S], "time DESC", most)
+        return self._select(_WAITING, [ALERT, time.time() - INBOX_S], "time DESC", most)
 
     def n_waiting(self) -> int:
-        return self._count(_WAITING, [time.time() - INBOX_S])
+        return self._count(_WAITING, [ALERT, time.time() - INBOX_S])
 
     def taken(self, most: int) -> list[Case]:
         return self._select(f"{_OPEN} AND taker IS NOT NULL", [ALERT], "time DESC", most)
@@ -104,7 +111,7 @@ class Cases:
     def _select(
         self, condition: str, parameters: Sequence[object], order: str = "NULL", most: int = -1
     ) -> list[Case]:
-        visible, tags = where_tags(self.scope)
+        visible, tags = where_tags(self.scope, "cases.terms")
         rows = self.db.execute(
             f"""SELECT cases.*, calls.name AS call_name, is_live FROM {_JOINED}
             WHERE {condition} AND {visible} ORDER BY {order} LIMIT {most}""",
@@ -117,13 +124,13 @@ class Cases:
 
     def _count(self, condition: str, parameters: Sequence[object]) -> int:
         visible, tags = where_tags(self.scope)
-        query = f"SELECT count(*) FROM {_JOINED if tags else 'cases'} WHERE {condition}"
+        query = f"SELECT count(*) FROM cases WHERE {condition}"
         return int(self.db.execute(f"{query} AND {visible}", [*parameters, *tags]).fetchone()[0])
 
 
 _JOINED = "cases CROSS JOIN calls ON calls.id = cases.call"
-_OPEN = "verdict IS NULL AND kind = ?"
-_WAITING = f"verdict IS NULL AND kind = '{ALERT}' AND taker IS NULL AND time > ?"
+_OPEN = "verdict IS NULL AND NOT is_void AND kind = ?"
+_WAITING = f"{_OPEN} AND taker IS NULL AND time > ?"
 
 
 def open_alerts_of(db: Database, streams: Sequence[str]) -> dict[str, str | None]:
@@ -152,15 +159,16 @@ def act(db: Database, case: str, revision: int, user: User, kind: str, note: str
         _record(db, case, user, kind, note)
 
 
-def mark_missed(db: Database, stream: str, at_s: float, user: User, note: str) -> None:
+def mark_missed(db: Database, stream: str, at_s: float, tags: Tags, user: User, note: str) -> None:
     """The monitor was wrong to stay quiet at this moment."""
     case = f"{stream}-{MARKED}-{round(at_s * 1000)}"
+    tagged = to_json(tags), terms_of(tags)
     with transaction(db):
         db.execute(
-            """INSERT OR IGNORE INTO cases (id, kind, stream, call, time, start_s, at_s, text, tags)
-            SELECT ?, ?, streams.id, call, ?, ?, ?, '', tags
-            FROM streams JOIN calls ON calls.id = call WHERE streams.id = ?""",
-            [case, MARKED, time.time(), max(at_s - LEAD_S, 0), at_s, stream],
+            """INSERT OR IGNORE INTO cases
+            (id, kind, stream, call, time, start_s, at_s, text, tags, terms)
+            SELECT ?, ?, id, call, ?, ?, ?, '', ?, ? FROM streams WHERE id = ?""",
+            [case, MARKED, time.time(), *(max(at_s - LEAD_S, 0), at_s), *tagged, stream],
         )
         _record(db, case, user, WRONG, note)
 
@@ -182,7 +190,7 @@ def add_up_cases(db: Database, call: int) -> None:
                 count(verdict) FILTER (WHERE kind = 'sample') > 0,
                 count(*) FILTER (WHERE kind = 'sample' AND verdict = '{WRONG}') > 0,
                 group_concat(CAST(max(first_taken - time, 0) + 0.5 AS INTEGER))
-            FROM cases WHERE call = ?1)
+            FROM cases WHERE call = ?1 AND NOT is_void)
         WHERE id = ?1""",
         [call],
     )

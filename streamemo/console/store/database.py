@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 
 from streamemo.errors import StoreError
-from streamemo.tags import TagFilter
+from streamemo.tags import TagFilter, Tags
 
 VERSION = 1  # `version_N.sql` upgrades version N - 1
 APPLICATION_ID = int.from_bytes(b"semo")
@@ -91,14 +91,19 @@ def to_json(value: object) -> str:
 
 
 def term(key: str, value: str) -> str:
-    """A tag as it is in `calls.terms`. JSON escapes quotes, so no other tag can contain this."""
+    """A tag as it is in a column of `terms`. JSON escapes quotes, so no other tag can contain this."""
     return to_json([key, value.casefold()])
 
 
-def where_tags(filters: Iterable[TagFilter]) -> tuple[str, list[str]]:
-    """The condition that a row of `calls` meets every filter, and its parameters."""
+def terms_of(*versions: Tags) -> str:
+    return "".join(sorted({term(*pair) for tags in versions for pair in tags.items()}))
+
+
+def where_tags(filters: Iterable[TagFilter], column: str = "terms") -> tuple[str, list[str]]:
+    """The condition that a call or a case meets every filter, and its parameters."""
     choices = [[term(key, v) for v in values] for f in filters for key, values in f.values.items()]
-    conditions = [f"({' OR '.join(['instr(terms, ?)'] * len(terms))})" for terms in choices]
+    has_term = f"instr({column}, ?)"
+    conditions = [f"({' OR '.join([has_term] * len(terms))})" for terms in choices]
     return " AND ".join(conditions) or "TRUE", [each for terms in choices for each in terms]
 
 

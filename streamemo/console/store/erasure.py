@@ -16,10 +16,10 @@ def find_calls(
     before: datetime | None,
 ) -> list[int]:
     """Those with these streams or names, or with these tags, or that were over by that time."""
-    tagged, terms = where_tags([tags]) if tags else ("FALSE", [])
+    tagged, terms = where_tags([tags], "all_terms") if tags else ("FALSE", [])
     rows = db.execute(
         f"""SELECT call FROM streams WHERE id {IN_LIST} OR name {IN_LIST} OR call_name {IN_LIST}
-        UNION SELECT id FROM calls WHERE ended < ? OR {tagged}""",
+        UNION SELECT id FROM calls WHERE (ended < ? AND NOT is_live) OR {tagged}""",
         [to_json(list(streams)), *[to_json(names)] * 2, before and before.timestamp(), *terms],
     )
     return [call for (call,) in rows]
@@ -28,6 +28,12 @@ def find_calls(
 def clips_of(db: Database, calls: Sequence[int]) -> set[str]:
     query = f"SELECT clip FROM cases WHERE call {IN_LIST} AND clip IS NOT NULL"
     return {clip for (clip,) in db.execute(query, [to_json(calls)])}
+
+
+def erase_calls(db: Database, calls: Sequence[int]) -> None:
+    query = f"INSERT OR IGNORE INTO erased SELECT id FROM streams WHERE call {IN_LIST}"
+    db.execute(query, [to_json(calls)])
+    delete_calls(db, calls)
 
 
 def delete_calls(db: Database, calls: Sequence[int]) -> None:

@@ -117,13 +117,14 @@ class History:
 
     def _csv_rows(self) -> Iterator[tuple[list[object], Tags]]:
         where, parameters = self._where()
-        judged = "FROM cases WHERE call = calls.id AND verdict IS NOT NULL"
+        visible, tags = where_tags(self.scope, "cases.terms")
+        judged = f"FROM cases WHERE call = calls.id AND verdict IS NOT NULL AND {visible}"
         for row in self.db.execute(
             f"""SELECT cells, tags, n_right, n_wrong, n_missed, pick_ups_s,
                 (SELECT group_concat(DISTINCT closer) {judged}) AS closers,
                 (SELECT group_concat(nullif(note, ''), ' | ') {judged}) AS notes
             FROM calls WHERE {where} ORDER BY day, hour, began, name""",
-            parameters,
+            [*tags, *tags, *parameters],
         ):
             cells = [*msgspec.json.decode(row["cells"]), *row[2:5]]
             cells.append((row["pick_ups_s"] or "").partition(",")[0])

@@ -38,12 +38,15 @@ class Indexer:
         self._grown: dict[str, _Stream] = {}
         self._changed: set[str] = set()  # by more than an utterance
         self._lost: set[str] = set()
+        self._erased: set[Key] = set()  # whose events are being passed over
 
     def add(self, line: bytes, event: Event) -> str | None:
         """Its stream's id, unless it is a repeat or is about no stream."""
         if event.stream is None or event.time is None:
             return None
         key, time_s = (event.node or "", run_of(event), event.stream), event.time.timestamp()
+        if self._is_erased(key, event):
+            return None
         stream, line = self._streams.get(key), line.strip()
         if stream is None or isinstance(event, StreamStart):
             stream = self._streams[key] = self._find(key, event, time_s)
@@ -81,6 +84,16 @@ class Indexer:
             ORDER BY first_time, rowid"""
         )
         return [(stream, streams.read_lines(self._db, stream)) for (stream,) in rows.fetchall()]
+
+    def _is_erased(self, key: Key, event: Event) -> bool:
+        if isinstance(event, StreamStart):
+            query = "SELECT 1 FROM erased WHERE stream = ?"
+            is_erased = self._db.execute(query, [streams.stream_id(event)]).fetchone()
+            (self._erased.add if is_erased else self._erased.discard)(key)
+        is_erased = key in self._erased
+        if isinstance(event, StreamEnd):
+            self._erased.discard(key)
+        return is_erased
 
     def _find(self, key: Key, event: Event, time_s: float) -> _Stream:
         query = "SELECT id, last_time, is_open FROM streams WHERE "

@@ -12,10 +12,11 @@ SAME_LISTEN_S = 60.0  # a browser fetches one sound in several requests
 
 _ACTIVITY = """
 WITH activity AS (
-    SELECT time, user, stream, 'listen' AS verb, audio AS object, '' AS note FROM listens
-    UNION ALL SELECT actions.time, user, stream, actions.kind, cases.kind, actions.note
+    SELECT time, user, stream, 'listen' AS verb, audio AS object, '' AS note,
+        NULL AS own_terms FROM listens
+    UNION ALL SELECT actions.time, user, stream, actions.kind, cases.kind, actions.note, terms
         FROM actions JOIN cases ON cases.id = "case"
-    UNION ALL SELECT undone, undoer, stream, 'undo', user, ''
+    UNION ALL SELECT undone, undoer, stream, 'undo', user, '', terms
         FROM actions JOIN cases ON cases.id = "case" WHERE undone
 )
 SELECT activity.*, calls.name AS call_name FROM activity
@@ -38,6 +39,6 @@ def listens_to(db: Database, streams: Sequence[str]) -> list[sqlite3.Row]:
 
 def activity(db: Database, scope: Scope, before: float, most: int) -> list[sqlite3.Row]:
     """Newest first."""
-    visible, tags = where_tags(scope)
+    visible, tags = where_tags(scope, "coalesce(own_terms, terms)")
     query = f"{_ACTIVITY} WHERE time < ? AND {visible} ORDER BY time DESC LIMIT {most}"
     return db.execute(query, [before, *tags]).fetchall()

@@ -4,6 +4,7 @@ import hashlib
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 from streamemo.calls.call_table import CallTable
 from streamemo.calls.stream_record import StreamRecord
@@ -16,6 +17,10 @@ def stream_id(first: Event) -> str:
     time_s = first.time.timestamp() if first.time else 0.0
     digest = hashlib.sha256(to_json([first.node, first.stream, time_s]).encode()).hexdigest()
     return f"{int(time_s):x}{digest[:12]}"
+
+
+def has_stream(db: Database, stream: str) -> bool:
+    return bool(db.execute("SELECT 1 FROM streams WHERE id = ?", [stream]).fetchone())
 
 
 def read_lines(db: Database, stream: str) -> list[bytes]:
@@ -43,7 +48,8 @@ def fold_streams(db: Database, ids: Iterable[str], *, skim: bool) -> Fold:
     fold = Fold()
     query = f"SELECT id FROM streams WHERE id {IN_LIST} ORDER BY first_time, rowid"
     for (stream,) in db.execute(query, [to_json(list(ids))]).fetchall():
-        fold.events[stream], record = parse_events(read_lines(db, stream), skim), None
+        events, record = parse_events(read_lines(db, stream), skim), None
+        fold.events[stream] = sorted(events, key=attrgetter("time"))  # a log may be named late
         for event in fold.events[stream]:
             record = fold.table.add(event)
         if record:

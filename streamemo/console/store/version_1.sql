@@ -38,7 +38,8 @@ CREATE TABLE calls (
     outcome TEXT NOT NULL,
     tags TEXT NOT NULL,  -- a JSON object
     cells TEXT NOT NULL,  -- its row of a CSV report, as a JSON array
-    terms TEXT NOT NULL,  -- its name and every tag that it has had, as JSON pairs in lower case
+    terms TEXT NOT NULL,  -- its name and its tags, as JSON pairs in lower case
+    all_terms TEXT NOT NULL,  -- with every other tag that it has had
     day TEXT NOT NULL,
     hour TEXT NOT NULL,
     queue TEXT NOT NULL,
@@ -74,9 +75,11 @@ CREATE TABLE cases (
     start_s REAL NOT NULL,
     at_s REAL NOT NULL,
     text TEXT NOT NULL,
-    tags TEXT NOT NULL,
+    tags TEXT NOT NULL,  -- as they were at the time, which decides who may see it
+    terms TEXT NOT NULL,
     clip TEXT,
     clip_start_s REAL,
+    is_void INTEGER NOT NULL DEFAULT 0,  -- its call has since alerted, or been analysed again
     -- What its actions come to.
     revision INTEGER NOT NULL DEFAULT 0,
     taker TEXT,
@@ -88,7 +91,8 @@ CREATE TABLE cases (
 );
 CREATE INDEX cases_by_alert ON cases (alert);
 CREATE INDEX cases_by_call ON cases (call);
-CREATE INDEX open_cases ON cases (kind, time, id, call, taker, verdict) WHERE verdict IS NULL;
+CREATE INDEX open_cases ON cases (kind, time, id, taker, terms, verdict, is_void)
+WHERE verdict IS NULL AND NOT is_void;
 CREATE INDEX closed_cases ON cases (closed) WHERE closed IS NOT NULL;
 
 -- What people have done. Nothing but erasure removes it.
@@ -113,6 +117,9 @@ CREATE TABLE listens (
     time REAL NOT NULL
 );
 CREATE INDEX listens_by_stream ON listens (stream);
+
+-- Streams that must not come back when their log or NATS is read again.
+CREATE TABLE erased (stream TEXT PRIMARY KEY) WITHOUT ROWID;
 
 CREATE TABLE users (
     name TEXT PRIMARY KEY,
