@@ -91,7 +91,7 @@ def to_json(value: object) -> str:
 
 
 def term(key: str, value: str) -> str:
-    """A tag as it is in a column of `terms`. JSON escapes quotes, so no other tag can contain this."""
+    """A tag as it is in `terms`. JSON escapes quotes, so no other tag can contain this."""
     return to_json([key, value.casefold()])
 
 
