@@ -75,6 +75,8 @@ class NoticeKind(_OpenEnum):
     CLIPS_STOPPED = auto()
     CLIPS_RESUMED = auto()
     CONSOLE_ERROR = auto()
+    RULES_CHANGED = auto()
+    RULES_ERROR = auto()
     NODE_LOST = auto()
     NODE_BACK = auto()
     READING = auto()
@@ -165,6 +167,8 @@ class StreamStart(TaggedEvent, frozen=True, kw_only=True, tag="stream_start"):
     continues: str | None = None
     offset: Seconds | None = None
     alert_emotions: tuple[str, ...] | None = None  # logs of release 0.1.0 do not have it
+    rule_name: str | None = None
+    sensitivity: Annotated[float, msgspec.Meta(gt=0)] = 1.0
     began: Moment | None = None
     file: File | None = None
 
@@ -206,8 +210,18 @@ class Alert(TaggedEvent, frozen=True, kw_only=True, tag="alert"):
     start: Seconds | None = None  # logs of release 0.1.0 do not have it
     at: Seconds
     text: str
+    rule_name: str | None = None  # in the rules file
+    severity: str | None = None
     clip: str | None = None  # the name of its file
     clip_start: Seconds | None = None
+
+    @property
+    def text_with_rule(self) -> str:
+        facts = (
+            self.rule_name and f"rule {self.rule_name}",
+            self.severity and f"{self.severity} severity",
+        )
+        return f"{self.text} ({', '.join(filter(None, facts))})" if any(facts) else self.text
 
     @property
     def episode_start(self) -> float:

@@ -16,16 +16,16 @@ _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 Rows = dict[int, list[str]]  # by the number of the line
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, most_bytes: int = LARGEST_BYTES) -> str:
     """Its lines end in a newline alone. Raises ValueError with a message for the user."""
     try:
-        if path.stat().st_size > LARGEST_BYTES:
-            raise ValueError(f"{path} is over {LARGEST_BYTES // 10**6} MB, which is the limit")
+        if path.stat().st_size > most_bytes:
+            raise ValueError(f"{path} is over {most_bytes / 10**6:g} MB, which is the limit")
         decoded = from_path(path, steps=1, chunk_size=1, cp_isolation=_ENCODINGS).best()
     except OSError as error:
         raise ValueError(f"cannot read {path}: {error.strerror}") from error
     if decoded is None:
-        raise ValueError(f"{path} is not text that can be read: save it as CSV UTF-8")
+        raise ValueError(f"{path} is not text that can be read: save it as UTF-8")
     return io.StringIO(str(decoded), None).read()
 
 

@@ -20,20 +20,21 @@ LAYERS = [
     "monitor sources calls clips",
     "tagging",
     "sinks readers views",
-    "console",
+    "console rules",
     "runner training erasing",
     "cli",
 ]
 TRAINING_STAGES = [
     "dask_cluster folds progress training_set",
     "corpus",
-    "extraction",
+    "extraction calls",
     "sampling",
     "network",
     "trees",
     "alert_threshold settings speech_check",
     "pipeline",
     "evaluation",
+    "adaptation",
 ]
 
 
@@ -83,6 +84,7 @@ def test_links_lead_somewhere(page):
         "test-alert",
         "train",
         "evaluate",
+        "tune",
         "inspect",
         "record",
     ],

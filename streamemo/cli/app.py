@@ -21,8 +21,10 @@ from streamemo.cli import (
     tail,
     test_alert,
     train,
+    tune,
     user,
 )
+from streamemo.cli.call_options import CommandWithPaths
 from streamemo.errors import StreamemoError
 
 app = typer.Typer(
@@ -75,10 +77,12 @@ for _command in (
     erase.erase,
     demo.demo,
     devices.devices,
-    test_alert.test_alert,
+    test_alert.post_test_alert,
     train.train,
     evaluate.evaluate,
+    tune.tune,
     inspect.inspect,
     record.record,
 ):
-    app.command()(_ending_quietly(_command))
+    _name = _command.__module__.rpartition(".")[2].replace("_", "-")
+    app.command(_name, cls=CommandWithPaths)(_ending_quietly(_command))

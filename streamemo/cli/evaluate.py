@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import msgspec
 import typer
 
-from streamemo.cli import training_options
+from streamemo.cli import call_options, training_options
 from streamemo.cli.options import EncoderFolder, option, print_message, split_commas
 from streamemo.errors import StreamemoError, import_extra
 from streamemo.files import write_whole
@@ -20,9 +20,27 @@ OUTPUT = "Output"
 
 
 def evaluate(
-    corpora: training_options.Corpora,
-    model: Annotated[
-        str | None, typer.Option(metavar="NAME_OR_FILE", help="Score this saved model.")
+    context: typer.Context,
+    corpora: training_options.Corpora = None,
+    models: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--model", metavar="NAME_OR_FILE", help="Score this model. On calls, name several."
+        ),
+    ] = None,
+    angry: call_options.Angry = None,
+    calm: call_options.Calm = None,
+    store: call_options.Verdicts = None,
+    clip_places: call_options.ClipPlaces = None,
+    roles: call_options.Roles = "",
+    rules: Annotated[
+        Path | None, option(call_options.CALLS, metavar="FILE", help="Alert by this rules file.")
+    ] = None,
+    tag: Annotated[
+        list[str] | None,
+        option(
+            call_options.CALLS, metavar="KEY=VALUE", help="The calls' tags, to choose the rule."
+        ),
     ] = None,
     method: Annotated[
         str | None, typer.Option(metavar="ga|ward|flat", help="Or cross-validate this method.")
@@ -54,10 +72,38 @@ def evaluate(
     workers: training_options.Workers = None,
     cluster: training_options.Cluster = None,
 ) -> None:
-    """Score a saved model, or cross-validate a method with speakers kept apart.
+    """Score models' alerts on whole calls, or a model or a method on labelled clips.
+
+    Example: streamemo evaluate --angry angry --calm calm --model default --model site.joblib
 
     Example: streamemo evaluate clips --method ward --folds loso --report scores.html
     """
+    plain = {"augment": augment, "network": network, "confusion": confusion, "seed": seed}
+    for_method = {"folds": folds, "features": features, "rate": rate, "ga": ga, "svm": svm} | plain
+    if angry or calm or store:
+        from streamemo.cli.evaluate_calls import evaluate_calls
+
+        for_clips = for_method | {"method": method, "report": report, "predictions": predictions}
+        for_clips |= {"emotions": emotions, "telephone": telephone, "cluster": cluster}
+        training_options.refuse_any(for_clips, "is for labelled clips, and not for whole calls")
+        if corpora or (store and (angry or calm)):
+            raise StreamemoError("score one of these: a CORPUS, --angry and --calm, or --store")
+        return evaluate_calls(
+            call_options.labelled_recordings(context, angry, calm, store, clip_places),
+            models or ["default"],
+            roles=roles,
+            rules=rules,
+            tags=tag or (),
+            are_clips=bool(store),
+            as_json=as_json,
+            workers=workers,
+        )
+    for_calls = {"rules": rules, "tag": tag, "roles": roles or None, "clips": clip_places}
+    training_options.refuse_any(for_calls, "needs --angry, --calm or --store")
+    if not corpora or len(models or ()) > 1:
+        raise StreamemoError("name a CORPUS and one --model, or calls with --angry and --calm")
+    model = models[0] if models else None
+
     from streamemo.cli.progress_bars import progress_bars
     from streamemo.model.loading import load_model
     from streamemo.training import evaluate_method, evaluate_model, load_corpus
@@ -66,10 +112,10 @@ def evaluate(
 
     if (model is None) == (method is None):
         raise StreamemoError("give either --model to score, or --method to cross-validate")
-    plain = {"augment": augment, "network": network, "confusion": confusion, "seed": seed}
-    for_method = {"folds": folds, "features": features, "rate": rate, "ga": ga, "svm": svm} | plain
-    if model and (stray := [name for name, value in for_method.items() if value is not None]):
-        raise StreamemoError(f"--{stray[0]} goes with --method; a saved model has its own settings")
+    if model:
+        training_options.refuse_any(
+            for_method, "goes with --method; a saved model has its own settings"
+        )
     if report:
         import_extra("matplotlib", "plots", "--report")
     clips = load_corpus(*corpora, emotions=split_commas(emotions))

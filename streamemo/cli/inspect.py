@@ -36,7 +36,7 @@ def inspect(
 
 def print_tree(model: Model) -> None:
     """Each node with its branches' recalls, cross-validated in training, and its features."""
-    nodes = {frozenset(node.left + node.right): node for node in model.classifier.tree.nodes}
+    nodes = {frozenset(node.left + node.right): node for node in model.tree.nodes}
 
     def draw(classes: tuple[int, ...], lead: str, indent: str) -> None:
         node = nodes.get(frozenset(classes))
@@ -55,8 +55,8 @@ def print_tree(model: Model) -> None:
 
 def _families(model: Model, node: Node) -> str:
     """How many features of each family the node uses or, after a projection, their share of it."""
-    if network := model.classifier.network:
-        if not network.gives_scores:
+    if (network := model.classifier.network) or model.adaptations:
+        if network and not (network.gives_scores or model.adaptations):
             return f"{node.mask.sum()} of the network's {len(node.mask)} learnt features"
         scored = [emotion for emotion, kept in zip(model.emotions, node.mask, strict=True) if kept]
         return printable(f"{len(scored)} of {len(node.mask)} scores: {', '.join(scored)}")
@@ -94,6 +94,11 @@ def _facts(model: Model) -> Iterator[tuple[str, str]]:
     )
     if model.alert_threshold is not None:
         yield "alert", f"at {model.alert_threshold:g} of evidence, which is a score of 1"
+    if model.adaptations:
+        yield (
+            "adapted",
+            f"{count(len(model.adaptations), 'time')}; the tree above is the latest site's",
+        )
     yield "parameters", " ".join(f"{name}={x:g}" for name, x in asdict(model.parameters).items())
     if provenance.clips:
         clips = ", ".join(f"{emotion} {n:,}" for emotion, n in provenance.clips.items())

@@ -19,16 +19,20 @@ from streamemo.cli.console_options import (
 )
 from streamemo.cli.options import (
     DEFAULT_LOG,
+    SECRET_VARIABLE,
     WEBHOOK_VARIABLE,
     EncoderFolder,
     ModelName,
     RecordingUrlTemplate,
+    RulesPath,
+    WebhookKind,
     option,
     print_message,
     split_commas,
 )
 from streamemo.errors import StreamemoError
 from streamemo.monitor.alert_rule import AlertRule
+from streamemo.sinks.webhook_messages import Webhook, WebhookFormat
 from streamemo.sources.source import Source, SourceKind
 from streamemo.tagging.dates import DateOrder
 
@@ -145,9 +149,11 @@ def listen(
             ALERTS,
             metavar="URL",
             envvar=WEBHOOK_VARIABLE,
-            help="Post alerts here, as Slack takes them.",
+            help="Post every alert here.",
         ),
     ] = None,
+    webhook_format: WebhookKind = WebhookFormat.SLACK,
+    rules: RulesPath = None,
     log: Annotated[
         str | None,
         option(
@@ -255,6 +261,7 @@ def listen(
     from streamemo.cli import batch, outputs
     from streamemo.cli.listen_inputs import make_tagger, open_sources
     from streamemo.model.loading import load_model
+    from streamemo.rules.rules_file import RulesFile
     from streamemo.runner.commands import AnalysisSettings
     from streamemo.runner.runner import Runner, default_workers
     from streamemo.sources import access
@@ -327,6 +334,7 @@ def listen(
         clip_lifetime_s=clip_days * 86_400 if clips else None,
         review_share=None if review_sample is None else review_sample / 100,
     )
+    rules_file = RulesFile(rules, loaded.emotions) if rules else None
     loaded.features.prepare()
     opened, folders = open_sources(sources, options, tagger.name_pattern)
     n_found = len(opened)
@@ -346,15 +354,15 @@ def listen(
         node=node,
         paced=realtime,
         tagger=tagger,
+        rules=rules_file,
     )
     if publish:
         from streamemo.sinks.nats import NatsSink
 
         runner.sinks.append(NatsSink(",".join(publish), str(node), runner.run_id, runner.notify))
-    if webhook:
-        from streamemo.sinks.webhook import WebhookSink
-
-        runner.sinks.append(WebhookSink(webhook, runner.notify, runner.is_stopping, console_url))
+    if webhook or rules_file:
+        common = webhook and Webhook(webhook, webhook_format, os.environ.get(SECRET_VARIABLE))
+        outputs.post_alerts(runner, common or None, rules_file, console_url)
     if clips:
         outputs.keep_clips(runner, clips, clip_days * 86_400, clip_megabytes, publish)
     if metrics:

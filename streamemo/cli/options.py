@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from streamemo.sinks.webhook_messages import WebhookFormat
 from streamemo.text import printable
 
 
@@ -58,5 +59,14 @@ RecordingUrlTemplate = Annotated[
         help="Link each call to your recorder, as in https://recorder.example.com/{call}.",
     ),
 ]
+RulesPath = Annotated[
+    Path | None,
+    option("Alerts", "--rules", metavar="FILE", help="A TOML file of named rules, chosen by tags."),
+]
+WebhookKind = Annotated[
+    WebhookFormat,
+    option("Alerts", "--webhook-format", case_sensitive=False, help="What --webhook takes."),
+]
+SECRET_VARIABLE = "STREAMEMO_WEBHOOK_SECRET"
 DEFAULT_LOG = "streamemo-events.jsonl"
 WEBHOOK_VARIABLE = "STREAMEMO_WEBHOOK"

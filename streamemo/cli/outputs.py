@@ -3,7 +3,7 @@
 import socket
 import sys
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,12 +13,14 @@ from streamemo.cli.options import print_message
 from streamemo.cli.signals import handle_signals
 from streamemo.clips.folder import ClipFolder
 from streamemo.errors import SinkError
-from streamemo.events import Event, Notice, NoticeKind
+from streamemo.events import Alert, Event, Notice, NoticeKind
+from streamemo.rules.rules_file import RulesFile
 from streamemo.runner.runner import INCOMPLETE, Runner
 from streamemo.sinks import Sink
 from streamemo.sinks.clips import ClipSink
 from streamemo.sinks.log import LogSink
 from streamemo.sinks.stderr import MOST_LINES, StderrSink
+from streamemo.sinks.webhook_messages import Webhook
 from streamemo.sources.source import SourceKind
 
 if TYPE_CHECKING:
@@ -86,6 +88,22 @@ def run(
         raise typer.Exit(1)
 
 
+def post_alerts(
+    runner: Runner, common: Webhook | None, rules: RulesFile | None, console_url: str | None
+) -> None:
+    """Each goes to its rule's webhook and to the `common` one."""
+    from streamemo.sinks.webhook import WebhookRouter, WebhookSink
+
+    def webhooks_of(alert: Alert) -> Iterable[Webhook]:
+        rule = rules.book.find(alert.rule_name) if rules else None
+        return {each.url: each for each in (common, rule and rule.webhook) if each}.values()
+
+    def make_sink(webhook: Webhook) -> WebhookSink:
+        return WebhookSink(webhook, runner.notify, runner.is_stopping, console_url)
+
+    runner.sinks.append(WebhookRouter(webhooks_of, make_sink))
+
+
 def keep_clips(
     runner: Runner,
     folder: Path,
@@ -116,6 +134,7 @@ class _DeferredFailures(StderrSink):
             NoticeKind.EVENTS_DROPPED,
             NoticeKind.CALL_LIST_ERROR,
             NoticeKind.CLIPS_STOPPED,
+            NoticeKind.RULES_ERROR,
         )
         self._held += [e for e in events if isinstance(e, Notice) and e.kind in kinds]
 

@@ -5,17 +5,29 @@ from typing import Annotated
 
 import typer
 
-from streamemo.cli import training_options
+from streamemo.cli import call_options, training_options
 from streamemo.cli.options import EncoderFolder, option, print_message, split_commas
 from streamemo.cli.training_options import TREE
 from streamemo.errors import StreamemoError
 
 
 def train(
-    corpora: training_options.Corpora,
+    context: typer.Context,
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="FILE", help="The model file to write.")
     ],
+    corpora: training_options.Corpora = None,
+    start: Annotated[
+        str | None,
+        typer.Option(
+            "--from", metavar="NAME_OR_FILE", help="Adapt this model, and keep what it knows."
+        ),
+    ] = None,
+    angry: call_options.Angry = None,
+    calm: call_options.Calm = None,
+    store: call_options.Verdicts = None,
+    clip_places: call_options.ClipPlaces = None,
+    roles: call_options.Roles = "",
     method: Annotated[str, typer.Option(metavar="ga|ward", help="How the tree is found.")] = "ward",
     encoder_dir: EncoderFolder = None,
     emotions: training_options.Emotions = None,
@@ -40,7 +52,9 @@ def train(
     workers: training_options.Workers = None,
     cluster: training_options.Cluster = None,
 ) -> None:
-    """Train a tree on labelled clips.
+    """Adapt a model to your own calls, or train a tree from nothing on labelled clips.
+
+    Example: streamemo train --from default --angry angry --calm calm -o site.joblib
 
     Example: streamemo train clips --method ga -o tree.joblib
     """
@@ -53,7 +67,30 @@ def train(
 
     if method.lower() not in ("ga", "ward"):
         raise StreamemoError(f"--method takes ga or ward, not {method!r}")
-    clips = load_corpus(*corpora, emotions=split_commas(emotions))
+    corpora = corpora or []
+    clips = load_corpus(*corpora, emotions=split_commas(emotions)) if corpora else []
+    if start:
+        from streamemo.cli.adapt import adapt_model
+        from streamemo.training import GaSettings, Settings
+
+        fixed = {"features": features, "rate": rate, "augment": augment, "network": network}
+        fixed_too = {"svm": svm, "neutral-prior": neutral_prior, "cluster": cluster}
+        training_options.refuse_any({**fixed, **fixed_too}, "does not go with --from")
+        recordings = call_options.labelled_recordings(context, angry, calm, store, clip_places)
+        inputs = [*corpora, *(each.path for each in recordings), *filter(None, [store])]
+        training_options.check_outputs([output], inputs, clips, start)
+        settings = Settings(
+            method.lower(),
+            telephone=telephone is not False,
+            confusion=confusion or "svm",
+            ga=training_options.assign(GaSettings, "--ga", ga),
+            seed=seed or 0,
+        )
+        return adapt_model(start, clips, recordings, settings, roles, workers, output)
+    for_calls = {"angry": angry, "calm": calm, "store": store, "clips": clip_places}
+    training_options.refuse_any({**for_calls, "roles": roles or None}, "needs --from default")
+    if not corpora:
+        raise StreamemoError("name a CORPUS of labelled clips, or a model to adapt with --from")
     training_options.check_outputs([output], corpora, clips)
     settings = training_options.make_settings(
         clips,

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 DATA, TREE, WORK = "Clips and features", "The tree", "Work"
 
 Corpora = Annotated[
-    list[Path],
+    list[Path] | None,
     typer.Argument(
         metavar="CORPUS",
         help="A CSV manifest, a folder of emotion-named folders, or EMO-DB, CREMA-D or RAVDESS.",
@@ -134,8 +134,8 @@ def make_settings(
     settings = Settings(
         method.lower(),
         feature_set,
-        ga=_assign(GaSettings, "--ga", ga),
-        svm=_assign(SvmSettings, "--svm", svm),
+        ga=assign(GaSettings, "--ga", ga),
+        svm=assign(SvmSettings, "--svm", svm),
         **given,
     )
     described = settings.suited_to(clips).describe()
@@ -144,6 +144,13 @@ def make_settings(
         if value and not any(name.partition(".")[0] == flag for name in described):
             print_message(f"warning: --{flag} has no effect with --method {settings.method}")
     return settings
+
+
+def refuse_any(options: Mapping[str, object], reason: str) -> None:
+    """An option that would have no effect is a mistake."""
+    for name, value in options.items():
+        if value is not None:
+            raise StreamemoError(f"--{name} {reason}")
 
 
 def check_outputs(
@@ -170,7 +177,7 @@ def list_skipped(clips: Sequence[Clip], skipped: Mapping[int, str]) -> None:
         print_message(f"skipped {clips[index]}: {reason}")
 
 
-def _assign(kind: Any, flag: str, assignments: list[str] | None) -> Any:
+def assign(kind: Any, flag: str, assignments: list[str] | None) -> Any:
     types: dict[str, Any] = {field.name: field.type for field in fields(kind)}
     values = {}
     for assignment in split_commas(assignments):

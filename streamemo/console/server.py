@@ -1,6 +1,7 @@
 """Run the web server and the feed until they are stopped."""
 
 import asyncio
+import os
 import socket
 import sys
 import threading
@@ -15,7 +16,7 @@ from streamemo.console.feed import Feed
 from streamemo.console.inputs import Input
 from streamemo.console.settings import Settings
 from streamemo.console.state import ClipPlace, Console
-from streamemo.console.store import database, users
+from streamemo.console.store import database, users, verdicts
 
 MOST_CONNECTIONS = 1000
 # SQLite lets go of the interpreter's lock for each row, and must wait this long to get it back.
@@ -61,6 +62,7 @@ def serve(
 
     web = threading.Thread(target=run_server, daemon=True)
     with database.connect(settings.store) as db:
+        verdicts.remember_clip_places(db, [os.path.abspath(folder.path)] if folder else [])
         feed = Feed(db, inputs, console.publish, tell, folder, monitor_started)
         if settings.is_local and not users.has_users(db):
             tell(f"console at {console.new_link()} (this link signs in one browser)")

@@ -46,7 +46,10 @@ def _check(model: Model) -> None:
     plain = model.classify(features)
     rows = [plain.probabilities]
     if model.baseline:
-        rows.append(model.baseline.classifier.probabilities(plain.inputs))
+        rows.append(model.classify_differences(plain.inputs, plain.inputs))
+    for each in model.adaptations:  # these inputs may not have been taken for the site's
+        for correction in filter(None, (each.plain, each.relative)):
+            rows.append(correction(plain.inputs, plain.probabilities, np.ones((1, 1))))
     for row in rows:
         if row.shape != (1, len(model.priors)):
             raise ValueError("its trees and its priors do not have the same emotions")

@@ -11,6 +11,7 @@ from streamemo.arrays import Bools, Floats
 from streamemo.errors import ModelError
 from streamemo.events import ANGER, NEUTRAL
 from streamemo.features import FeatureSet
+from streamemo.model.adaptation import Adaptation, Memory
 from streamemo.model.baseline import (
     BaselineModel,
     CalmUtterances,
@@ -22,6 +23,7 @@ from streamemo.model.file_format import write_model_file
 from streamemo.model.parameters import Parameters
 from streamemo.model.projection import Projection
 from streamemo.model.provenance import Provenance
+from streamemo.model.tree import Tree
 
 TINY = 1e-6
 
@@ -48,6 +50,8 @@ class Model:
     baseline: BaselineModel | None = None
     parameters: Parameters = field(default_factory=Parameters)
     alert_threshold: float | None = None  # of `AngerScore`; with none, the default rule alerts
+    memory: Memory | None = None
+    adaptations: tuple[Adaptation, ...] = ()  # oldest first
 
     def __post_init__(self) -> None:
         if self.alert_threshold is not None and not 0 < self.alert_threshold < math.inf:
@@ -57,6 +61,11 @@ class Model:
     def emotions(self) -> tuple[str, ...]:
         return self.classifier.tree.classes
 
+    @property
+    def tree(self) -> Tree:
+        """The one that decides last, with no baseline."""
+        return self.adaptations[-1].plain.tree if self.adaptations else self.classifier.tree
+
     def is_speech(self, features: Floats) -> Bools:
         if self.speech_check is None:
             return np.ones(len(features), bool)
@@ -65,8 +74,23 @@ class Model:
     def classify(self, features: Floats) -> Classification:
         inputs = self.projection(features)
         voices = self.baseline.voice_vectors(features) if self.baseline else inputs[:, :0]
+        return self.classify_inputs(inputs, voices)
+
+    def classify_inputs(self, inputs: Floats, voices: Floats) -> Classification:
+        """Of utterances that this model, or one that it was adapted from, has projected."""
         probabilities = self.classifier.probabilities(inputs)
+        for adaptation in self.adaptations:
+            probabilities = adaptation.plain(inputs, probabilities, adaptation.shares(inputs))
         return Classification(inputs, voices, probabilities, self.column(ANGER, probabilities))
+
+    def classify_differences(self, inputs: Floats, differences: Floats) -> Floats:
+        """The probabilities of utterances by their differences from their baselines alone."""
+        assert self.baseline
+        probabilities = self.baseline.classifier.probabilities(differences)
+        for each in self.adaptations:
+            if each.relative:
+                probabilities = each.relative(differences, probabilities, each.shares(inputs))
+        return probabilities
 
     def apply_baseline(self, plain: Classification, calm: CalmUtterances) -> Floats:
         """Blend the plain probabilities with those of the difference from the calm utterances."""
@@ -75,7 +99,7 @@ class Model:
         total = calm.weights.sum(axis=1, keepdims=True)
         blend_weight = total / (total + self.parameters.equal_blend_weight)
         differences = subtract_baselines(plain.inputs, calm.inputs, calm.weights)
-        relative = self.baseline.classifier.probabilities(differences)
+        relative = self.classify_differences(plain.inputs, differences)
         blended = relative**blend_weight * plain.probabilities ** (1 - blend_weight)
         blended += 1e-300  # each tree may rule out all that the other allows
         normalised: Floats = blended / blended.sum(axis=1, keepdims=True)

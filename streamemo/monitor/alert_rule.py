@@ -1,13 +1,13 @@
 """A rule that the user sets in place of the model's own alert: so many seconds within a window."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from streamemo.errors import StreamemoError
 from streamemo.events import ANGER
 from streamemo.labels import canonical_label
-from streamemo.monitor.evidence import Evidence
+from streamemo.monitor.evidence import Evidence, Score
 
 if TYPE_CHECKING:  # it loads NumPy, which `import streamemo` must not
     from streamemo.monitor.tone import Tone
@@ -52,6 +52,10 @@ class AlertRule:
     def name(self) -> str:
         return f"{'+'.join(self.emotions)}>={self.threshold_s:g}s/{self.window_s:g}s"
 
+    def at_sensitivity(self, sensitivity: float) -> AlertRule:
+        threshold_s = min(self.threshold_s / sensitivity, self.window_s)
+        return self if sensitivity == 1 else replace(self, threshold_s=round(threshold_s, 3))
+
     def missing_from(self, emotions: Sequence[str]) -> list[str]:
         """Those that it watches for, and a model with these emotions could never name."""
         return sorted(set(self.emotions) - set(map(canonical_label, emotions)))
@@ -59,6 +63,16 @@ class AlertRule:
     def require(self, emotions: Sequence[str]) -> None:
         if missing := self.missing_from(emotions):
             raise StreamemoError(f"the model has no {missing[0]}: it has {', '.join(emotions)}")
+
+
+@dataclass(frozen=True)
+class NamedRule:
+    """The part of a rule in a rules file that decides when a stream alerts."""
+
+    name: str | None = None
+    sensitivity: float = 1.0  # the threshold is divided by it
+    seconds: AlertRule | None = None  # with None, the run's usual alert
+    severity: str | None = None
 
 
 class RuleScore:
@@ -69,6 +83,12 @@ class RuleScore:
         self.evidence: list[Evidence] = []
         self._rule = rule
         self._watched = [name for name in emotions if canonical_label(name) in rule.emotions]
+
+    def take_threshold(self, other: Score) -> bool:
+        if not (isinstance(other, RuleScore) and other._watched == self._watched):
+            return False
+        self.name, self._rule = other.name, other._rule
+        return True
 
     def at(self, now_s: float) -> float:
         self.evidence = [e for e in self.evidence if e.end_s > now_s - self._rule.window_s]

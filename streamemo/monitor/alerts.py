@@ -1,9 +1,13 @@
 """The alert stage: utterances in, and each episode's `Alert` and `AlertEnd` out."""
 
 import copy
+import math
+from collections.abc import Callable
+from typing import NamedTuple
 
 from msgspec import structs
 
+from streamemo.errors import StreamemoError
 from streamemo.events import Alert, AlertEnd, AlertEndReason, Event
 from streamemo.model.model import Model
 from streamemo.monitor.alert_rule import AlertRule, RuleScore
@@ -15,11 +19,19 @@ MOST_IN_DOUBT = 0.75  # the score that is shown while an alert would be held bac
 DECIMALS = 3
 
 
-def make_score(model: Model, rule: AlertRule | None) -> Score:
+class Heard(NamedTuple):
+    tone: Tone
+    is_another_caller: bool = False
+    is_in_doubt: bool = False  # it may be talk in the background
+
+
+def make_score(model: Model, rule: AlertRule | None, sensitivity: float = 1.0) -> Score:
     """The user's rule, or else the model's own alert. A model with none has the default rule."""
+    if not 0 < sensitivity < math.inf:
+        raise StreamemoError("a sensitivity must be a number above 0")
     if rule is None and model.alert_threshold is not None:
-        return AngerScore(model.parameters, model.alert_threshold)
-    return RuleScore(rule or AlertRule(), model.emotions)
+        return AngerScore(model.parameters, model.alert_threshold, sensitivity)
+    return RuleScore((rule or AlertRule()).at_sensitivity(sensitivity), model.emotions)
 
 
 class AlertTracker:
@@ -44,6 +56,16 @@ class AlertTracker:
         """What was heard so far was somebody else."""
         self._score, self._held = score, None
         return self._end(now_s, AlertEndReason.LAPSED)
+
+    def change(self, score: Score, now_s: float) -> list[Event]:
+        """To another threshold, with the evidence so far; or else to other emotions, afresh."""
+        return [] if self._score.take_threshold(score) else self.restart(score, now_s)
+
+    def hear(self, heard: Heard, new_score: Callable[[], Score]) -> list[Event]:
+        """Baselines are kept for each voice, so for another caller only the alert starts afresh."""
+        start_s = heard.tone.utterance.start
+        before = self.restart(new_score(), start_s) if heard.is_another_caller else []
+        return before + self.process(heard.tone, heard.is_in_doubt)
 
     def process(self, tone: Tone, in_doubt: bool = False) -> list[Event]:
         """The utterance with its score, and the events around it.

@@ -14,7 +14,7 @@ from streamemo.arrays import Floats
 from streamemo.events import ANGER
 from streamemo.model.baseline import ramp, same_voice
 from streamemo.model.parameters import Parameters
-from streamemo.monitor.evidence import RELEASE, Evidence
+from streamemo.monitor.evidence import RELEASE, Evidence, Score
 from streamemo.monitor.tone import Tone
 
 CHEERFUL = ("happiness", "surprise")
@@ -25,17 +25,21 @@ FORGOTTEN_HALF_LIVES = 4  # older evidence is not mentioned in an alert
 
 
 class AngerScore:
-    name = "anger_score>=1"
-
-    def __init__(self, parameters: Parameters, threshold: float) -> None:
+    def __init__(self, parameters: Parameters, threshold: float, sensitivity: float = 1.0) -> None:
+        self.name = f"anger_score>={1 / sensitivity:.3g}"
         self.evidence: list[Evidence] = []
-        self._parameters, self._threshold = parameters, threshold
+        self._parameters, self._threshold = parameters, threshold / sensitivity
         self._total = self._last_s = 0.0
         self._counted = 0.0  # of the total, given how cheerful it sounds
         self._over_cheer = self._weight = 0.0  # a weighted mean over the evidence, and its weight
         self._n_calm = 0.0  # utterances in a row
         self._calm_below = 0.0
         self._voice: Floats = np.zeros(0)
+
+    def take_threshold(self, other: Score) -> bool:
+        if isinstance(other, AngerScore):
+            self.name, self._threshold = other.name, other._threshold
+        return isinstance(other, AngerScore)
 
     def at(self, now_s: float) -> float:
         return self._counted * self._fading(now_s) / self._threshold

@@ -30,6 +30,9 @@ class Score(Protocol):
     name: str
     evidence: list[Evidence]  # that still counts, oldest first
 
+    def take_threshold(self, other: Score) -> bool:
+        """Go on with its threshold, if it counts the same evidence. Returns whether it does."""
+
     def at(self, now_s: float) -> float:
         """The score at a time after the last utterance."""
 

@@ -1,6 +1,7 @@
 """The monitor of one stream. It passes samples through the frontend, tone and alert stages."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,7 +22,7 @@ from streamemo.events import (
 )
 from streamemo.model.model import Model
 from streamemo.monitor.alert_rule import AlertRule
-from streamemo.monitor.alerts import AlertTracker, make_score
+from streamemo.monitor.alerts import AlertTracker, Heard, make_score
 from streamemo.monitor.background import Background
 from streamemo.monitor.echo import Echo
 from streamemo.monitor.frontend import Frontend, Segment
@@ -41,7 +42,7 @@ class Monitor:
 
     Monitors are cheap, and any number can share a model. Each method returns the events that it
     completed. No audio is kept unless `on_audio` is given; it is then called with each utterance
-    and its samples, at the model's rate.
+    and its samples, at the model's rate. `on_heard` is called with all that the alert stage takes.
     """
 
     def __init__(
@@ -50,17 +51,19 @@ class Monitor:
         sample_rate: int,
         alert: AlertRule | None = None,
         *,
+        sensitivity: float = 1.0,
         on_audio: Callable[[Utterance, Floats], object] | None = None,
+        on_heard: Callable[[Heard], object] | None = None,
     ) -> None:
         if alert:
             alert.require(model.emotions)
         self.position_s = 0.0  # on the stream's timeline, gaps included
         self.unanalysed_s = 0.0  # of that, what was skipped as lost or was too long to conceal
         self._model, self._sample_rate, self._on_audio = model, sample_rate, on_audio
-        self._rule = alert
+        self._on_heard, self._new_score = on_heard, partial(make_score, model, alert, sensitivity)
         self._frontend = Frontend(model.features, sample_rate, keep_audio=on_audio is not None)
         self._tone = ToneClassifier(model)
-        self._alerts = AlertTracker(make_score(model, alert))
+        self._alerts = AlertTracker(self._new_score())
         self._others = OtherTalk()
         self._emotion_s: dict[str, float] = {}
         self._n_alerts = self._n_lost_packets = 0
@@ -87,6 +90,7 @@ class Monitor:
         """
         self._tone.resume(earlier._tone)
         self._alerts.resume(earlier._alerts, earlier.position_s + pause_s)
+        self._alerts.change(self._new_score(), 0.0)  # its rule may be another
         if is_certain:
             self._others.background = earlier._others.background.resumed(
                 earlier.position_s + pause_s
@@ -139,6 +143,13 @@ class Monitor:
         events = self._events(self._frontend.set_rate(sample_rate))
         self._sample_rate = sample_rate
         return events
+
+    def set_alert(self, alert: AlertRule | None, sensitivity: float = 1.0) -> list[Event]:
+        """The evidence so far is kept, unless it now watches for something else."""
+        if alert:
+            alert.require(self._model.emotions)
+        self._new_score = partial(make_score, self._model, alert, sensitivity)
+        return self._alerts.change(self._new_score(), round(self.position_s, 3))
 
     def reset_baseline(self) -> None:
         """Forget the voices heard so far, as when somebody else takes the microphone."""
@@ -193,10 +204,10 @@ class Monitor:
         tone = self._tone.classify(segment.features, boundary.start_s, boundary.end_s, loss)
         utterance = tone.utterance
         is_another |= background.add_speaker(boundary, utterance.best_guess == NEUTRAL)
-        events: list[Event] = []
-        if is_another:  # baselines are kept for each voice, so only the alert starts afresh
-            events += self._alerts.restart(make_score(self._model, self._rule), utterance.start)
-        events += self._alerts.process(tone, background.is_in_doubt(boundary.closed_s))
+        heard = Heard(tone, is_another, background.is_in_doubt(boundary.closed_s))
+        events = self._alerts.hear(heard, self._new_score)
+        if self._on_heard:
+            self._on_heard(heard)
         so_far_s = self._emotion_s.get(utterance.emotion, 0.0)
         self._emotion_s[utterance.emotion] = so_far_s + utterance.end - utterance.start
         if self._on_audio:

@@ -1,13 +1,13 @@
 """The tone stage: the features of one stream's utterances in, and how each sounded out."""
 
 import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from streamemo.arrays import Floats
+from streamemo.arrays import NO_SAMPLES, Floats
 from streamemo.events import UNCERTAIN, Utterance
-from streamemo.model.model import Model
+from streamemo.model.model import Classification, Model
 from streamemo.monitor.baseline_tracker import BaselineTracker
 
 DECIMALS = 4
@@ -23,6 +23,7 @@ class Tone:
     usual_anger_odds: float  # of its voice's calm utterances
     baseline_progress: float
     voice: Floats
+    inputs: Floats = field(default_factory=lambda: NO_SAMPLES)  # its projected features
 
 
 class ToneClassifier:
@@ -42,9 +43,12 @@ class ToneClassifier:
 
     def classify(self, features: Floats, start_s: float, end_s: float, loss: float = 0.0) -> Tone:
         """`loss` is the share of the stream that was lost so far."""
+        return self.place(self._model.classify(features[None]), start_s, end_s, loss)
+
+    def place(self, plain: Classification, start_s: float, end_s: float, loss: float = 0.0) -> Tone:
+        """The same for an utterance that has been classified with no baseline already."""
         model, baseline = self._model, self._baseline
         start_s, end_s = round(start_s, 3), round(end_s, 3)
-        plain = model.classify(features[None])
         chances = (baseline.apply(plain, end_s - start_s) if baseline else plain.probabilities)[0]
         rounded = np.round(model.apply_priors(chances, end_s - start_s), DECIMALS)
         best = int(rounded.argmax())
@@ -67,4 +71,5 @@ class ToneClassifier:
             usual_anger_odds=baseline.usual_anger_odds if baseline else 0.0,
             baseline_progress=baseline.progress if baseline else 0.0,
             voice=plain.voices[0],
+            inputs=plain.inputs[0],
         )

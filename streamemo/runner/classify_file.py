@@ -35,13 +35,18 @@ def classify_file(
     """
     analysis = AnalysisSettings(model, model.provenance.method, alert, analyse_agents)
     options = FeedOptions(roles=parse_roles(roles if isinstance(roles, str) else ",".join(roles)))
-    runner, events = Runner([open_path(Path(path), options)], analysis), _Collector()
-    runner.sinks.append(events)
-    runner.run()
+    events = events_of(Runner([open_path(Path(path), options)], analysis))
     for event in events:
         if isinstance(event, Notice) and event.kind == NoticeKind.SOURCE_ERROR:
             error = SourceError(event.message)
             if event.traceback:
                 error.add_note(event.traceback)
             raise error
+    return events
+
+
+def events_of(runner: Runner) -> list[Event]:
+    """Runs it."""
+    runner.sinks.append(events := _Collector())
+    runner.run()
     return list(events)

@@ -1,5 +1,6 @@
 """What passes between the runner and a worker. The runner decides, and the worker obeys."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -9,7 +10,8 @@ from streamemo.audio.formats import Format
 from streamemo.clips import Clip
 from streamemo.events import Event
 from streamemo.model.model import Model
-from streamemo.monitor.alert_rule import AlertRule
+from streamemo.monitor.alert_rule import AlertRule, NamedRule
+from streamemo.monitor.alerts import Heard
 from streamemo.sources.frames import Audio, Close, Gap, Note, Reformat, StreamMessage, Unread
 from streamemo.status import Meter
 
@@ -23,9 +25,8 @@ class AnalysisSettings:
     alert: AlertRule | None = None
     analyse_agents: bool = False
     clip_lifetime_s: float | None = None  # with None, no audio is kept
-    review_share: float | None = (
-        None  # of the streams with no alert; with None, no near miss either
-    )
+    review_share: float | None = None  # of streams with no alert; with None, nothing is offered
+    on_heard: Callable[[str, Heard], object] | None = None  # with a stream's name; needs no worker
 
     def __post_init__(self) -> None:
         if self.alert:
@@ -66,10 +67,15 @@ class Start(StreamMessage):
     predecessor: Predecessor | None = None
     restart_at: Meter | None = None  # how far it had come in a worker that died
     may_be_agent: bool = False  # so none of its audio is kept, even if it is analysed
+    rule: NamedRule = NamedRule()
 
 
 class SetTreatment(StreamMessage):
     treatment: Treatment
+
+
+class SetRule(StreamMessage):
+    rule: NamedRule
 
 
 class MayBeAgent(StreamMessage):
@@ -95,6 +101,7 @@ Command = (
     | SetTreatment
     | IgnoreEcho
     | MayBeAgent
+    | SetRule
     | Shed
     | ResetBaseline
     | Forget

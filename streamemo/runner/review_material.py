@@ -5,9 +5,8 @@ import random
 from msgspec.structs import replace
 
 from streamemo.clips import Clip
-from streamemo.events import ANGER, Alert, Event, Review, ReviewKind, StreamEnd, Utterance
+from streamemo.events import Alert, Event, Review, ReviewKind, StreamEnd, Utterance
 from streamemo.runner.clip_recorder import ClipRecorder, Excerpt
-from streamemo.runner.commands import AnalysisSettings
 
 NEAR_MISS_SCORE = 0.6
 TIDY_S = 1.0
@@ -16,11 +15,13 @@ TIDY_S = 1.0
 class ReviewMaterial:
     """With no `recorder`, moments are still picked, to be heard in the centre's own recording."""
 
-    def __init__(self, settings: AnalysisSettings, recorder: ClipRecorder | None) -> None:
+    def __init__(
+        self, emotions: tuple[str, ...], share: float | None, recorder: ClipRecorder | None
+    ) -> None:
         self.recorder = recorder
-        self._emotions = settings.alert.emotions if settings.alert else (ANGER,)
-        self._may_be_picked = settings.review_share is not None
-        self._is_sampled = random.random() < (settings.review_share or 0.0)
+        self._emotions = emotions
+        self._may_be_picked = share is not None
+        self._is_sampled = random.random() < (share or 0.0)
         self._worst: tuple[float, float, float] | None = None  # a score, a probability and a time
         self._worst_audio: Excerpt | None = None
         self._unfinished: list[Excerpt] = []

@@ -14,6 +14,7 @@ from streamemo.clips import Clip
 from streamemo.errors import StreamemoError
 from streamemo.events import EndReason, Event, Notice, NoticeKind
 from streamemo.monitor.alert_rule import AlertRule
+from streamemo.rules.rules_file import RulesFile
 from streamemo.runner.commands import AnalysisSettings
 from streamemo.runner.dispatcher import Dispatcher
 from streamemo.runner.event_stamps import EventStamps
@@ -35,6 +36,7 @@ MOST_DEFAULT_WORKERS = 8
 SOURCE_STOP_S = 1.0  # a source that takes longer to stop is blocked in a read
 STALLED_S = 5.0
 REMINDER_S = 300.0
+RULES_S = 1.0
 INCOMPLETE = (NoticeKind.SOURCE_ERROR, NoticeKind.STREAM_ERROR, NoticeKind.TRUNCATED)
 
 
@@ -58,6 +60,7 @@ class Runner:
         node: str | None = None,
         paced: bool = False,
         tagger: Tagger | None = None,
+        rules: RulesFile | None = None,
     ) -> None:
         self.sources = sources
         self.sinks: list[Sink] = []
@@ -78,6 +81,9 @@ class Runner:
             for number, kind in enumerate(kinds)
         ]
         self._stamps, self._paced = EventStamps(self.run_id, node), paced
+        self._rules = rules
+        if rules:
+            self.streams.apply_rules(rules.book)
         self._stop = threading.Event()
         self._stopping = False
         self._publishing = threading.Lock()
@@ -132,6 +138,7 @@ class Runner:
                     pass
             on_ready()
             self._spawn(self._keep_beating)
+            self._spawn(self._follow_rules)
             for reader in readers:
                 while reader.is_alive() and not self._stopping:
                     reader.join(0.05)
@@ -164,6 +171,11 @@ class Runner:
                 for source in [s for s in self._failed_sources if s.kind is not SourceKind.FILE]:
                     message = f"{source.name}: it failed earlier, and is not being read"
                     self.notify(NoticeKind.SOURCE_ERROR, encodable(message))
+
+    def _follow_rules(self) -> None:
+        while self._rules and not self._stop.wait(RULES_S):
+            self._rules.reload(self.notify)
+            self.streams.apply_rules(self._rules.book)
 
     def _close_sinks(self) -> None:
         """Last added, first closed, so that the log still gets the others' last notices."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 from msgspec.structs import replace
@@ -11,7 +12,7 @@ from streamemo.audio.formats import Format
 from streamemo.audio.levels import Levels
 from streamemo.audio.sniffing import MOST_BYTES, Sniffer
 from streamemo.errors import describe_failure
-from streamemo.events import CALLER, EndReason, Event, Notice, NoticeKind, StreamStart
+from streamemo.events import CALLER, Alert, EndReason, Event, Notice, NoticeKind, StreamStart
 from streamemo.monitor.alert_rule import AlertRule
 from streamemo.monitor.monitor import Monitor
 from streamemo.runner.clip_recorder import ClipRecorder
@@ -21,6 +22,7 @@ from streamemo.runner.commands import (
     IgnoreEcho,
     MayBeAgent,
     ResetBaseline,
+    SetRule,
     SetTreatment,
     Shed,
     Start,
@@ -45,7 +47,14 @@ class StreamAnalyser:
     ) -> None:
         """`agents` has the levels of the worker's agents, by their streams."""
         self.name, self.closed = start.name, False
-        self.monitor = Monitor(settings.model, start.format.sample_rate, settings.alert)
+        self._rule = start.rule
+        self.monitor = Monitor(
+            settings.model,
+            start.format.sample_rate,
+            start.rule.seconds or settings.alert,
+            sensitivity=start.rule.sensitivity,
+            on_heard=settings.on_heard and partial(settings.on_heard, start.name),
+        )
         self.pause_at_s = math.inf  # if no audio has come by then, the open utterance is over
         self.offset_s = 0.0  # how far into its call it began
         self._agents, self._levels = agents, agents.get(start.stream)
@@ -97,6 +106,10 @@ class StreamAnalyser:
                     monitor.ignore_echo_of(self._agents[command.agent], command.lead_s)
                 case MayBeAgent() if self.material:
                     self.material.keep_no_audio()
+                case SetRule(rule=rule):
+                    events[:], self._rule = self.with_rule(events), rule
+                    alert = rule.seconds or self._settings.alert
+                    events += monitor.set_alert(alert, rule.sensitivity)
                 case Shed():
                     self._is_shed = command.is_shed
                 case ResetBaseline():
@@ -123,6 +136,13 @@ class StreamAnalyser:
         self.closed = True
         notice = self._notice(NoticeKind.STREAM_ERROR, describe_failure(error))
         return [replace(notice, traceback=traceback), self.monitor.summary(EndReason.ERROR)]
+
+    def with_rule(self, events: list[Event]) -> list[Event]:
+        """Alerts that name no rule yet were raised by the present one."""
+        if self._rule.name is None:
+            return events
+        named = {"rule_name": self._rule.name, "severity": self._rule.severity}
+        return [replace(e, **named) if type(e) is Alert and not e.rule_name else e for e in events]
 
     def meter(self) -> Meter:
         monitor = self.monitor
@@ -206,7 +226,9 @@ class StreamAnalyser:
             note=self._start.note,
             continues=self._continues,
             offset=round(self.offset_s, 3) if self._continues else None,
-            alert_emotions=tuple((self._settings.alert or AlertRule()).emotions),
+            alert_emotions=_watched(self._settings, self._start),
+            rule_name=self._rule.name,
+            sensitivity=self._rule.sensitivity,
         )
 
     def _close(self, reason: EndReason) -> list[Event]:
@@ -223,4 +245,9 @@ def _make_material(settings: AnalysisSettings, start: Start) -> ReviewMaterial |
     lifetime_s = settings.clip_lifetime_s
     if start.may_be_agent or (lifetime_s is None and settings.review_share is None):
         return None
-    return ReviewMaterial(settings, None if lifetime_s is None else ClipRecorder(lifetime_s))
+    recorder = None if lifetime_s is None else ClipRecorder(lifetime_s)
+    return ReviewMaterial(_watched(settings, start), settings.review_share, recorder)
+
+
+def _watched(settings: AnalysisSettings, start: Start) -> tuple[str, ...]:
+    return tuple((start.rule.seconds or settings.alert or AlertRule()).emotions)

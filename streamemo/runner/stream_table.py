@@ -4,6 +4,7 @@
 |------------|------------------------------------------------|---------------------------|
 | opened     | its source sends `Open`                        | `_open`                   |
 | refused    | it may be an agent's, or there is no room      | `_admit`, `_readmit`      |
+| ruled anew | the rules file or its tags have changed        | `apply_rules`             |
 | dropping   | its worker's queue is full                     | `_drop`, `_stop_dropping` |
 | shed       | its worker is late; resumed when it catches up | `shed`                    |
 | restarted  | its worker has died                            | `restart`                 |
@@ -21,6 +22,8 @@ from msgspec.structs import replace
 
 from streamemo.audio.formats import Format
 from streamemo.events import AGENT, CALLER, EndReason, Event, NoticeKind, StreamEnd
+from streamemo.monitor.alert_rule import NamedRule
+from streamemo.rules.rule_book import RuleBook
 from streamemo.runner.admission import BY_ROLE, NOTICES, START_NOTES, TREATMENTS, Admission
 from streamemo.runner.call_index import CallIndex, CallKey, call_key
 from streamemo.runner.commands import (
@@ -32,6 +35,7 @@ from streamemo.runner.commands import (
     Predecessor,
     ResetBaseline,
     Results,
+    SetRule,
     SetTreatment,
     Shed,
     Start,
@@ -98,6 +102,7 @@ class _Stream:
     admission: Admission = Admission.ANALYSED
     call_has_wanted_side: bool = False  # one that the roles do not leave out
     may_be_agent: bool = False
+    rule: NamedRule = field(default_factory=NamedRule)
     closed_by: Close | None = None
 
 
@@ -118,7 +123,8 @@ class StreamTable:
         self._unended: dict[int, _Stream] = {}  # until its last event, which may come first
         self._n_live_analysed = 0
         self._calls, self._notice_limit = CallIndex(), NoticeLimit()
-        self._labeller = Labeller(tagger)
+        self._labeller, self._tagger = Labeller(tagger), tagger
+        self._rules = RuleBook()
         self._expired_s = 0.0
         self._is_closed = False
 
@@ -208,6 +214,8 @@ class StreamTable:
                 running[command.stream] = command
             elif isinstance(command, SetTreatment) and command.stream in running:
                 running[command.stream].treatment = command.treatment
+            elif isinstance(command, SetRule) and command.stream in running:
+                running[command.stream].rule = command.rule
             elif isinstance(command, MayBeAgent) and command.stream in running:
                 running[command.stream].may_be_agent = True
             elif isinstance(command, IgnoreEcho) and command.stream in running:
@@ -226,6 +234,19 @@ class StreamTable:
 
     def n_open(self, place: int) -> int:
         return self._workers[place].n_open
+
+    # For the runner.
+
+    def apply_rules(self, rules: RuleBook) -> None:
+        """Call it now and then even if they have not changed, because a call's tags may have."""
+        self._rules = rules
+        self._refresh_list()
+        changes = [s for s in list(self._opened.values()) if self._rule_for(s) != s.rule]
+        with self._lock:
+            for stream in changes:
+                if stream.number in self._opened and not self._is_closed:
+                    self._choose_rule(stream)
+            self._flush(is_live=False)
 
     # For the dashboard and the metrics.
 
@@ -311,6 +332,11 @@ class StreamTable:
         self._calls.add(key, stream.number)
         worker.n_open += 1
         self._admit(stream)
+        if other:
+            labels.share_tags(other.labels)
+            self._choose_rule(other)
+        self._refresh_list()
+        stream.rule = self._rule_for(stream)
         start = Start(
             stream.number,
             labels.stream,
@@ -322,16 +348,29 @@ class StreamTable:
             patience_s=opened.patience_s,
             predecessor=predecessor,
             may_be_agent=stream.may_be_agent,
+            rule=stream.rule,
         )
         self._command(stream, start)
         if other:
             caller, agent = (stream, other) if role == CALLER else (other, stream)
-            labels.share_tags(other.labels)
             lead_s = caller.began_s - agent.began_s
             self._command(caller, IgnoreEcho(caller.number, agent.number, lead_s))
         if start.treatment is Treatment.COUNT_UNANALYSED:
             self._command(stream, Note(stream.number, *NOTICES[stream.admission]))
         self._compare_sides(stream, sides, is_new=not (earlier and earlier.closed_by))
+
+    def _refresh_list(self) -> None:
+        if self._rules.goes_by_tags:
+            self._tagger.read_list()
+
+    def _rule_for(self, stream: _Stream) -> NamedRule:
+        tags = self._tagger.tags_of(stream.labels.details) if self._rules.goes_by_tags else {}
+        return self._rules.choose(tags)
+
+    def _choose_rule(self, stream: _Stream) -> None:
+        if (rule := self._rule_for(stream)) != stream.rule:
+            stream.rule = rule
+            self._command(stream, SetRule(stream.number, rule))
 
     def _find_predecessor(self, key: CallKey, now_s: float) -> _Stream | None:
         """One that is still open counts if it has fallen silent, as a broken connection does."""

@@ -42,7 +42,7 @@ class Worker:
                 del self._agents[number]
         for number, stream in self._streams.items():
             if stream.pause_at_s < batch.now_s:
-                events += [(number, event) for event in self._with_clips(stream, stream.pause())]
+                events += [(number, event) for event in self._completed(stream, stream.pause())]
         events.sort(key=lambda pair: not isinstance(pair[1], StreamStart))  # a call's legs together
         meters = {number: stream.meter() for number, stream in self._streams.items()}
         return Results(events, meters, self._clips)
@@ -62,7 +62,7 @@ class Worker:
         if stream := self._streams.get(number):
             try:
                 stream.handle(commands, now_s, events)
-                events = self._with_clips(stream, events)
+                events = self._completed(stream, events)
             except Exception as error:
                 events += stream.fail(error, traceback.format_exc())
             if stream.closed:
@@ -77,7 +77,9 @@ class Worker:
             self._resumable.pop(number, None)
         return events
 
-    def _with_clips(self, stream: StreamAnalyser, events: list[Event]) -> list[Event]:
+    def _completed(self, stream: StreamAnalyser, events: list[Event]) -> list[Event]:
+        """With their rule and their clips named."""
+        events = events and stream.with_rule(events)
         if stream.material is None:
             return events
         return stream.material.process(events, stream.monitor.position_s, self._clips)

@@ -1,25 +1,23 @@
-"""Post alerts to a URL, as JSON that Slack accepts. The URL is a secret, and is never shown."""
+"""Post alerts to webhooks, and try again when that fails. No URL is ever shown."""
 
 import asyncio
 import contextlib
-import html
 import os
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from email.utils import mktime_tz, parsedate_tz
-from urllib.parse import urlsplit
 
 import httpx2
-import msgspec
 
 from streamemo.errors import SinkError
 from streamemo.events import Alert, Event, NoticeKind
 from streamemo.sinks import Notify
-from streamemo.tags import describe_tags
-from streamemo.text import count, printable
+from streamemo.sinks.webhook_messages import Webhook
+from streamemo.text import count
 
 CONNECT_S, ANSWER_S = 5.0, 20.0  # the second is for the whole post, however the answer trickles in
 KEEP_TRYING_S = 600.0
@@ -29,7 +27,6 @@ TRIES_IN_TURN = 8  # then others go first, in case it is this alert that the web
 MOST_WAITING = 10_000
 STOP_S = 8.0
 POLL_S = 0.05
-MOST_TAGS_SHOWN = 8
 
 
 class _Temporary(SinkError):
@@ -40,35 +37,14 @@ class _Temporary(SinkError):
         self.retry_after_s = retry_after_s
 
 
-def check_url(url: str) -> None:
-    try:
-        parts = urlsplit(url)
-        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        valid = False
-    if not valid or not url.isascii() or not url.isprintable() or " " in url or parts.username:
-        raise SinkError(
-            "--webhook takes an http:// or https:// URL with no spaces and no user name"
-        )
-
-
-async def post_alert(url: str, alert: Alert, console_url: str | None = None) -> None:
-    """One try. The body is the event, with a `text` that also says which call it is."""
-    who = f"Call {alert.call} ({alert.role or alert.stream})" if alert.call else alert.stream
-    where = " on ".join(filter(None, (who, alert.node)))
-    tags = describe_tags(alert.tags, MOST_TAGS_SHOWN)
-    link = console_url and f"{console_url}/alerts/{alert.id}"
-    parts = f"{where}: {alert.text}", tags, alert.recording_url, link
-    text = printable(" · ".join(filter(None, parts)))
-    # Slack obeys <...>, so a call id could otherwise ping a whole channel.
-    body = msgspec.to_builtins(alert) | {"text": html.escape(text, quote=False), "mrkdwn": False}
-    body |= {"console_url": link} if link else {}
-    headers = {"User-Agent": "streamemo", "Idempotency-Key": str(alert.id)}
+async def post_alert(webhook: Webhook, alert: Alert, console_url: str | None = None) -> None:
+    """One try."""
+    body, headers = webhook.request(alert, console_url, time.time())
     try:
         async with (
             asyncio.timeout(ANSWER_S),
             httpx2.AsyncClient(timeout=httpx2.Timeout(None, connect=CONNECT_S)) as client,
-            client.stream("POST", url, json=body, headers=headers) as answer,
+            client.stream("POST", webhook.url, content=body, headers=headers) as answer,
         ):
             status, retry_after = answer.status_code, answer.headers.get("Retry-After", "")
     except TimeoutError:
@@ -95,11 +71,14 @@ class WebhookSink:
     """
 
     def __init__(
-        self, url: str, notify: Notify, stopping: Callable[[], bool], console_url: str | None = None
+        self,
+        webhook: Webhook,
+        notify: Notify,
+        stopping: Callable[[], bool],
+        console_url: str | None = None,
     ) -> None:
-        check_url(url)
         self._console_url = console_url
-        self._url, self._notify, self._stopping = url, notify, stopping
+        self._webhook, self._notify, self._stopping = webhook, notify, stopping
         self._waiting: deque[_Pending] = deque()
         self._n_given_up = self._n_overflowed = 0
         self._n_failures = 0  # in a row
@@ -138,7 +117,7 @@ class WebhookSink:
     async def _post_first(self) -> float:
         """Returns how long to wait before the next try."""
         try:
-            await post_alert(self._url, self._waiting[0].alert, self._console_url)
+            await post_alert(self._webhook, self._waiting[0].alert, self._console_url)
         except _Temporary as error:
             return self._postpone(error)
         except SinkError as error:
@@ -174,6 +153,29 @@ class WebhookSink:
     def _report(self, alert: Alert, cause: str) -> None:
         message = f"alert {alert.id} for {alert.stream} was not confirmed: {cause}"
         self._notify(NoticeKind.WEBHOOK_FAILED, message)
+
+
+class WebhookRouter:
+    """Each webhook has a queue of its own, so one that is down holds up no other."""
+
+    def __init__(
+        self,
+        webhooks_of: Callable[[Alert], Iterable[Webhook]],
+        make_sink: Callable[[Webhook], WebhookSink],
+    ) -> None:
+        self._webhooks_of, self._make_sink = webhooks_of, make_sink
+        self._sinks: dict[Webhook, WebhookSink] = {}
+
+    def write(self, events: Sequence[Event]) -> None:
+        for alert in (event for event in events if isinstance(event, Alert)):
+            for webhook in self._webhooks_of(alert):
+                if webhook not in self._sinks:
+                    self._sinks[webhook] = self._make_sink(webhook)
+                self._sinks[webhook].write([alert])
+
+    def close(self) -> None:
+        with ThreadPoolExecutor(len(self._sinks) + 1) as pool:
+            list(pool.map(WebhookSink.close, self._sinks.values()))
 
 
 def _seconds_until(retry_after: str) -> float:

@@ -1,5 +1,7 @@
 """Add to a stream's events whose call it is, and when and where it was recorded."""
 
+import contextlib
+from collections import deque
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
@@ -61,6 +63,7 @@ class Tagger:
     call_list: CallList | None = None
     recording_url: RecordingUrl | None = None
     undated: set[Source] = field(default_factory=set)  # files with no time but their last change
+    _untold: deque[str] = field(default_factory=lambda: deque(maxlen=100))
 
     def describe(self, source: Source, opened: Open | None, file_stream: int | None) -> Details:
         """With no `opened`, for a notice about a file as a whole."""
@@ -83,10 +86,8 @@ class Tagger:
         is_about_file = isinstance(event, Notice) and event.stream is None
         if not (isinstance(event, StreamStart | Alert | StreamEnd) or is_about_file):
             return [event]
-        source, events = details.source, self._refresh_list()
-        entry = self.call_list.find(details.call, source.path) if self.call_list else None
-        listed = self.policy.select(entry.parameters) if entry else {}
-        tags = self._limited({**self.common, **details.tags, **listed}, details)
+        source, events, entry = details.source, self._list_faults(), self._entry(details)
+        tags = self._tags(details, entry)
         began = source.file and self._began(details, entry)
         fields: dict[str, object] = {"tags": tags}
         if self.recording_url and (call := details.call or event.stream):
@@ -103,6 +104,17 @@ class Tagger:
                 for m, kind in details.problems.items()
             ]
         return [*events, replace(event, **fields)]
+
+    def tags_of(self, details: Details) -> Tags:
+        """As far as the list has been read."""
+        return self._tags(details, self._entry(details))
+
+    def _entry(self, details: Details) -> Entry | None:
+        return self.call_list.find(details.call, details.source.path) if self.call_list else None
+
+    def _tags(self, details: Details, entry: Entry | None) -> dict[str, str]:
+        listed = self.policy.select(entry.parameters) if entry else {}
+        return self._limited({**self.common, **details.tags, **listed}, details)
 
     def _began(self, details: Details, entry: Entry | None) -> datetime | None:
         """A list that gives only the date leaves the time to the file, if they agree."""
@@ -123,10 +135,18 @@ class Tagger:
             details.problems[OVER_LIMITS] = NoticeKind.TAG_LIMIT
         return kept
 
-    def _refresh_list(self) -> list[Event]:
+    def read_list(self) -> None:
+        """If it has changed. A fault is told with the next event that has tags."""
         try:
             if self.call_list:
                 self.call_list.refresh()
         except SourceError as error:
-            return [Notice(kind=NoticeKind.CALL_LIST_ERROR, message=encodable(str(error)))]
-        return []
+            self._untold.append(encodable(str(error)))
+
+    def _list_faults(self) -> list[Event]:
+        self.read_list()
+        notices: list[Event] = []
+        with contextlib.suppress(IndexError):  # other threads take them too
+            while message := self._untold.popleft():
+                notices.append(Notice(kind=NoticeKind.CALL_LIST_ERROR, message=message))
+        return notices

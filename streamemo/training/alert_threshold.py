@@ -5,7 +5,6 @@ model has networks, each speaker is heard by the member that was trained without
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -14,17 +13,15 @@ from streamemo.arrays import Floats, Ints
 from streamemo.events import ANGER, NEUTRAL
 from streamemo.model.classifiers import Classifier
 from streamemo.model.model import Model
-from streamemo.monitor.anger_score import AngerScore
-from streamemo.monitor.tone import ToneClassifier
+from streamemo.training.calls.replay import Track, peak_evidence
 from streamemo.training.extraction.clip_features import Examples
 from streamemo.training.network.ensemble import member
 from streamemo.training.progress import Progress, silent
 
 MOST_CALLS = 1500
-N_CALM, N_OTHER, PAUSE_S = 4, 5, 1.0  # a call opens calmly, and goes on in any emotion but anger
+N_CALM, N_OTHER = 4, 5  # a call opens calmly, and goes on in any emotion but anger
 PASSING_SHARE = 0.03  # most of those are acted disgust, which is close to anger
 FEWEST_UTTERANCES = 2.5  # of the strongest evidence: a sharp remark or two is not an episode
-_UNREACHABLE = 1e6
 
 
 def find_alert_threshold(
@@ -32,7 +29,7 @@ def find_alert_threshold(
 ) -> float:
     """`folds` has each example's place in the networks' folds."""
     models = [_without_fold(model, fold) for fold in range(folds.max() + 1)]
-    calls, peaks = list(_calls(examples, np.random.default_rng(seed))), [0.0]
+    calls, peaks = made_up_calls(examples, np.random.default_rng(seed), with_anger=False), [0.0]
     for rows in calls:
         peaks.append(
             _peak(models[folds[rows[0]]], examples.features[rows], examples.duration_s[rows])
@@ -52,26 +49,21 @@ def _without_fold(model: Model, fold: int) -> Model:
     return replace(model, classifier=reduced(model.classifier), baseline=baseline)
 
 
-def _calls(examples: Examples, rng: np.random.Generator) -> Iterator[Ints]:
-    """The rows of each call: one speaker on one line."""
+def made_up_calls(examples: Examples, rng: np.random.Generator, *, with_anger: bool) -> list[Ints]:
+    """The rows of each call: one speaker on one line, who turns angry or else never does."""
     rows: dict[tuple[int, int, str], list[int]] = defaultdict(list)
     for row, key in enumerate(zip(examples.groups, examples.copy, examples.labels, strict=True)):
         rows[key].append(row)
-    keys = [key for key in rows if key[2] != ANGER and (*key[:2], NEUTRAL) in rows]
+    keys = [key for key in rows if (key[2] == ANGER) == with_anger and (*key[:2], NEUTRAL) in rows]
+    calls = []
     for index in rng.permutation(len(keys))[:MOST_CALLS]:
         group, copy, emotion = keys[index]
         calm = np.resize(rng.permutation(rows[group, copy, NEUTRAL]), N_CALM + N_OTHER)
         other = np.resize(rng.permutation(rows[group, copy, emotion]), N_OTHER)
-        yield calm if emotion == NEUTRAL else np.concatenate((calm[:N_CALM], other))
+        calls.append(calm if emotion == NEUTRAL else np.concatenate((calm[:N_CALM], other)))
+    return calls
 
 
 def _peak(model: Model, features: Floats, durations_s: Floats) -> float:
-    """The highest threshold at which the call would alert."""
-    tone, score = ToneClassifier(model), AngerScore(model.parameters, _UNREACHABLE)
-    ends_s = np.cumsum(durations_s + PAUSE_S)
-    spans = zip((ends_s - durations_s).tolist(), ends_s.tolist(), strict=True)
-    scores = [
-        score.add(tone.classify(row, *span), *span)
-        for row, span in zip(features, spans, strict=True)
-    ]
-    return max(scores) * _UNREACHABLE
+    plain = model.classify(features)
+    return peak_evidence(model, Track.spliced(plain.inputs, plain.voices, durations_s))

@@ -30,6 +30,7 @@ from streamemo.training.extraction.projection import (
 from streamemo.training.folds import inner_folds
 from streamemo.training.network.stacking import N_MEMBERS, fit_networks
 from streamemo.training.progress import Progress, silent
+from streamemo.training.sampling.memory import make_memory
 from streamemo.training.sampling.sampler import make_samplers
 from streamemo.training.sampling.table import make_table
 from streamemo.training.sampling.voice_axes import find_voice_axes
@@ -148,7 +149,8 @@ def fit_model(
     if not (settings.alert and {ANGER, NEUTRAL} <= set(model.emotions)):
         return model
     threshold = find_alert_threshold(model, examples, inputs.folds, settings.seed, progress)
-    return replace(model, alert_threshold=threshold)
+    memory = make_memory(model, examples, settings.fading, settings.seed)
+    return replace(model, alert_threshold=threshold, memory=memory)
 
 
 def _priors(emotions: tuple[str, ...], neutral: float) -> tuple[float, ...]:

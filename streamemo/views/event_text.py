@@ -36,7 +36,7 @@ def describe(event: Event) -> tuple[str, str]:
                 event.emotion
             ).terminal
         case Alert():
-            text, style = f"ALERT  {event.text}", "bold red"
+            text, style = f"ALERT  {event.text_with_rule}", "bold red"
         case AlertEnd():
             text, style = f"{clock(event.at)}  {describe_alert_end(event)}", "green"
         case StreamStart():

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from streamemo import Alert
 from streamemo.errors import SinkError
 from streamemo.sinks import webhook
+from streamemo.sinks.webhook_messages import Webhook
 from tests.helpers import free_port, listen, of_type, posix_only, refusal, run, wait_until
 
 ALERT = Alert(
@@ -68,7 +69,9 @@ def post(monkeypatch):
 
     def post(url, *alerts):
         notices = []
-        sink = webhook.WebhookSink(url, lambda *notice: notices.append(notice), lambda: False)
+        sink = webhook.WebhookSink(
+            Webhook(url), lambda *notice: notices.append(notice), lambda: False
+        )
         sink.write(alerts)
         try:
             sink.close()
@@ -181,7 +184,9 @@ def test_a_test_alert(hook):
 def test_the_text_says_whose_call_it_is_and_where_to_hear_it(hook):
     tags = {"team": "<!here>", "agent": "7"}
     asyncio.run(
-        webhook.post_alert(hook.url, replace(ALERT, tags=tags, recording_url="https://r/1"))
+        webhook.post_alert(
+            Webhook(hook.url), replace(ALERT, tags=tags, recording_url="https://r/1")
+        )
     )
     assert hook.bodies[0]["text"].endswith("of anger · agent 7, team &lt;!here&gt; · https://r/1")
     assert hook.bodies[0]["tags"] == tags

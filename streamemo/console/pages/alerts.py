@@ -1,11 +1,14 @@
 """The floor, the inbox of alerts, the review queue, and what can be done to a case."""
 
+import os
+import shlex
+
 from starlette.exceptions import HTTPException
 from starlette.responses import RedirectResponse, Response
 
 from streamemo.console.call_view import load_call
 from streamemo.console.live import page
-from streamemo.console.store import cases
+from streamemo.console.store import cases, verdicts
 from streamemo.console.store.cases import ALERT, RIGHT, TAKE, WRONG, Action, Case
 from streamemo.console.visit import Visit, found
 from streamemo.events import ReviewKind
@@ -53,6 +56,7 @@ def show_review(visit: Visit) -> Response:
         queues={key: (name, visit.cases.n_open(key)) for key, name in QUEUES.items()},
         case=case,
         last=last,
+        teaching=_what_verdicts_allow(visit),
         call=case and load_call(visit, case.stream),
         actions=actions_by_case(visit, [c for c in (case, last) if c]),
     )
@@ -89,6 +93,20 @@ def actions_by_case(visit: Visit, shown: list[Case]) -> dict[str, list[Action]]:
     for action in cases.actions_on(visit.db, list(grouped)):
         grouped[action.case].append(action)
     return grouped
+
+
+def _what_verdicts_allow(visit: Visit) -> dict[str, object] | None:
+    """It counts every team's verdicts, and names the database's path, so it is for few users."""
+    if visit.user.only or not visit.user.is_admin:
+        return None
+    kinds = [clip.is_angry for clip in verdicts.judged_clips(visit.db)]
+    return {
+        "store": shlex.quote(os.path.abspath(visit.console.settings.store)),
+        "model": shlex.quote(verdicts.latest_model(visit.db)),
+        "alerts": (verdicts.n_judged_alerts(visit.db), verdicts.ENOUGH_TO_TUNE),
+        "angry": (kinds.count(True), verdicts.ENOUGH_ANGRY),
+        "calm": (kinds.count(False), verdicts.ENOUGH_CALM),
+    }
 
 
 def _case(visit: Visit) -> Case:

@@ -94,8 +94,9 @@ def _insert_call(db: Database, summary: Summary, first: str, is_live: bool) -> i
 
 _UPSERT_CASE = """
 INSERT INTO cases
-    (id, kind, alert, stream, call, time, start_s, at_s, text, tags, terms, clip, clip_start_s)
-VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+    (id, kind, alert, stream, call, time, start_s, at_s, text, severity, tags, terms,
+    clip, clip_start_s)
+VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
 ON CONFLICT DO UPDATE SET tags = excluded.tags, terms = excluded.terms
 """
 
@@ -108,7 +109,8 @@ def _cases(call: CallRecord, call_id: int, fold: Fold) -> Iterator[tuple[object,
             tags = record.tags_at(alert) or call.tags
             yield (
                 *(f"{stream}-{round(alert.at * 1000)}", ALERT, alert.id, stream, call_id),
-                *(_time_s(alert), alert.episode_start, alert.at, alert.text),
+                *(_time_s(alert), alert.episode_start, alert.at, alert.text_with_rule),
+                alert.severity,
                 *(to_json(tags), terms_of(tags), alert.clip, alert.clip_start),
             )
         if (end := record.end) and (review := end.review):
@@ -117,6 +119,7 @@ def _cases(call: CallRecord, call_id: int, fold: Fold) -> Iterator[tuple[object,
                 *(f"{stream}-review", str(review.kind), None, stream, call_id),
                 *(_time_s(end), max(review.at - LEAD_S, 0), review.at),
                 f"no alert; the score peaked at {review.score:.2f}",
+                None,
                 *(to_json(tags), terms_of(tags), review.clip, review.clip_start),
             )
 

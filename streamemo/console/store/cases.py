@@ -42,6 +42,7 @@ class Case(msgspec.Struct):
     start_s: float
     at_s: float
     text: str
+    severity: str | None
     tags: dict[str, str]
     clip: str | None
     clip_start_s: float | None

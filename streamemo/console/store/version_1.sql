@@ -12,6 +12,7 @@ CREATE TABLE streams (
     call_name TEXT NOT NULL,
     continues TEXT,
     file TEXT,  -- which stream of which recording
+    setting TEXT,  -- its model and rule, as JSON, if it was analysed
     first_time REAL NOT NULL,
     last_time REAL NOT NULL,
     is_open INTEGER NOT NULL,
@@ -75,6 +76,7 @@ CREATE TABLE cases (
     start_s REAL NOT NULL,
     at_s REAL NOT NULL,
     text TEXT NOT NULL,
+    severity TEXT,
     tags TEXT NOT NULL,  -- as they were at the time, which decides who may see it
     terms TEXT NOT NULL,
     clip TEXT,
@@ -120,6 +122,9 @@ CREATE INDEX listens_by_stream ON listens (stream);
 
 -- Streams that must not come back when their log or NATS is read again.
 CREATE TABLE erased (stream TEXT PRIMARY KEY) WITHOUT ROWID;
+
+-- Where the console last found its clips, so that training can find them.
+CREATE TABLE clip_places (place TEXT PRIMARY KEY);
 
 CREATE TABLE users (
     name TEXT PRIMARY KEY,

@@ -1,0 +1,117 @@
+"""What the verdicts can teach: labelled clips, and how the alerts of one setting were judged."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import msgspec
+
+from streamemo.clips.names import has_expired
+from streamemo.console.store.cases import ALERT, MARKED, RIGHT, WRONG
+from streamemo.console.store.database import Database, to_json, transaction
+from streamemo.console.store.streams import read_lines
+from streamemo.events import ANGER, StreamStart, Utterance, parse_events
+
+# With fewer, a command would only say that it cannot tell.
+ENOUGH_TO_TUNE, ENOUGH_ANGRY, ENOUGH_CALM = 30, 20, 20
+
+
+class Setting(msgspec.Struct, frozen=True, array_like=True):
+    """What a stream's scores mean. Those of different settings cannot be compared."""
+
+    model: str
+    rule_name: str | None
+    sensitivity: float
+    emotions: tuple[str, ...]
+
+    @staticmethod
+    def of(start: StreamStart) -> Setting:
+        emotions = start.alert_emotions or (ANGER,)
+        return Setting(start.model, start.rule_name, start.sensitivity, emotions)
+
+
+@dataclass(frozen=True)
+class JudgedClip:
+    name: str
+    is_angry: bool
+    caller: str
+    call: str
+
+
+@dataclass(frozen=True)
+class JudgedAlerts:
+    setting: Setting
+    hours: float  # that were analysed with it
+    alerts: list[tuple[float, str | None]]  # each one's highest score, and any verdict
+    n_quiet_calls: int
+    n_sampled: int  # of those, and judged
+    n_sampled_missed: int
+
+
+def judged_clips(db: Database) -> list[JudgedClip]:
+    """Those about anger that have not expired. Marking a call as missed judges its clip too."""
+    rows = db.execute(
+        f"""SELECT clip, kind, calls.name, n_missed, verdict,
+            coalesce(cases.tags ->> 'customer', cases.tags ->> 'from', calls.stream) AS caller
+        FROM cases JOIN calls ON calls.id = cases.call JOIN streams ON streams.id = cases.stream
+        WHERE cases.call IN (SELECT call FROM cases WHERE closed IS NOT NULL)
+            AND clip IS NOT NULL AND kind != '{MARKED}' AND NOT is_void AND setting ->> 3 = ?
+        ORDER BY time""",
+        [to_json([ANGER])],
+    )
+    clips = []
+    for clip, kind, call, n_missed, verdict, caller in rows:
+        verdict = WRONG if kind != ALERT and n_missed else verdict
+        if verdict and not has_expired(clip):
+            clips.append(JudgedClip(clip, (kind == ALERT) == (verdict == RIGHT), caller, call))
+    return clips
+
+
+def n_judged_alerts(db: Database) -> int:
+    query = f"SELECT count(*) FROM cases WHERE closed IS NOT NULL AND +kind = '{ALERT}'"
+    return int(db.execute(query).fetchone()[0])
+
+
+def latest_model(db: Database) -> str:
+    query = "SELECT setting ->> 0 FROM streams WHERE setting IS NOT NULL ORDER BY rowid DESC"
+    return str((db.execute(query).fetchone() or ["default"])[0])
+
+
+def judged_alerts(db: Database, rule_name: str | None) -> JudgedAlerts | None:
+    """Of the setting of the latest judged alert of this rule or, with None, of no rule."""
+    latest = db.execute(
+        f"""SELECT setting FROM cases JOIN streams ON streams.id = stream
+        WHERE kind = '{ALERT}' AND verdict IS NOT NULL AND NOT is_void AND setting IS NOT NULL
+        AND setting ->> 1 IS ? ORDER BY time DESC""",
+        [rule_name],
+    ).fetchone()
+    if latest is None:
+        return None
+    totals = db.execute(
+        """SELECT total(duration_s - unanalysed_s) / 3600, sum(n_analysed - n_alerted),
+            sum(n_sampled), sum(n_sampled_missed)
+        FROM calls WHERE id IN (SELECT call FROM streams WHERE setting = ?)""",
+        latest,
+    ).fetchone()
+    alerts = db.execute(
+        f"""SELECT stream, at_s, lead(start_s, 1, 1e11) OVER (PARTITION BY stream ORDER BY at_s),
+            verdict FROM cases JOIN streams ON streams.id = stream
+        WHERE kind = '{ALERT}' AND NOT is_void AND setting = ?""",
+        latest,
+    )
+    peaks = [(_peak(db, *span), verdict) for *span, verdict in alerts.fetchall()]
+    return JudgedAlerts(msgspec.json.decode(latest[0], type=Setting), totals[0], peaks, *totals[1:])
+
+
+def remember_clip_places(db: Database, places: Iterable[str]) -> None:
+    with transaction(db):
+        db.executemany("INSERT OR IGNORE INTO clip_places VALUES (?)", [[each] for each in places])
+
+
+def clip_places(db: Database) -> list[str]:
+    return [place for (place,) in db.execute("SELECT place FROM clip_places")]
+
+
+def _peak(db: Database, stream: str, from_s: float, to_s: float) -> float:
+    events = parse_events(read_lines(db, stream), skim=True)
+    scores = (e.score or 0 for e in events if isinstance(e, Utterance) and from_s <= e.end <= to_s)
+    return max([1.0, *scores])

@@ -1,0 +1,1 @@
+"""Adapt a model to a site's own clips and calls. `adapt.py` has the steps in order."""
