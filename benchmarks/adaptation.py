@@ -8,7 +8,7 @@ import csv
 import subprocess
 import tempfile
 from collections import defaultdict
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -101,15 +101,9 @@ def elsewhere(data, model):
     return caught, sum(call.n_alerts for call in talk), max(call.peak for call in talk)
 
 
-@cache
-def default_elsewhere(data):
-    return elsewhere(data, load_model("default"))
-
-
-def score(data, corpus, turn, recipe):
+def score(data, corpus, turn, recipe, before):
     own, unseen = halves(data, corpus, turn)
     model, said_better = adapted(own, recipe)
-    before = default_elsewhere(data)
     caught, n_alerts, peak = elsewhere(data, model) if recipe else before
     change = min(caught[c] - before[0][c] for c in caught if c != corpus)
     shares = [alerted(model, unseen, e, N_TEST_CALLS) for e in ("anger", "happiness", "neutral")]
@@ -117,8 +111,11 @@ def score(data, corpus, turn, recipe):
 
 
 def sites(data):
+    before = elsewhere(data, load_model("default"))
     jobs = [(name, c, turn) for name in RECIPES for c in NEVER_TRAINED_ON for turn in (0, 1)]
-    results = Parallel(-1)(delayed(score)(data, c, turn, RECIPES[name]) for name, c, turn in jobs)
+    results = Parallel(-1)(
+        delayed(score)(data, c, turn, RECIPES[name], before) for name, c, turn in jobs
+    )
     by_row = defaultdict(list)
     for (name, corpus, _), figures in zip(jobs, results, strict=True):
         by_row[name, corpus].append(figures)

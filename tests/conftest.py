@@ -1,5 +1,9 @@
+import json
 import os
 import subprocess
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import hypothesis
 import numpy as np
@@ -15,7 +19,7 @@ hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, database=None
 )
 hypothesis.settings.load_profile("seeded")
-for name in ("STREAMEMO_TOKEN", "STREAMEMO_WEBHOOK", "TWILIO_AUTH_TOKEN"):
+for name in ("STREAMEMO_TOKEN", "STREAMEMO_WEBHOOK", "STREAMEMO_STORE", "TWILIO_AUTH_TOKEN"):
     os.environ.pop(name, None)
 
 
@@ -114,3 +118,41 @@ def broker(tmp_path):
     server = Broker(tmp_path)
     yield server
     server.kill()
+
+
+@pytest.fixture
+def hook():
+    """A status may be "drip", which answers a byte at a time for ever."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            data = self.rfile.read(int(self.headers["Content-Length"]))
+            server.requests.append((self.path, dict(self.headers), data))
+            body = json.loads(data)
+            server.bodies.append(body)
+            server.keys.append(self.headers["Idempotency-Key"])
+            server.times.append(time.time())
+            server.answering.wait(20)
+            status = server.statuses.pop(0) if server.statuses else 200
+            if status == "drip":
+                self.wfile.write(b"HTTP/1.1 200 OK\r\nX-Slow: ")
+                while not time.sleep(0.02):
+                    self.wfile.write(b"x")
+            self.send_response(500 if body.get("id") == "poison" else status)
+            self.send_header("Location", "/elsewhere")
+            self.send_header("Retry-After", server.retry_after)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    server.bodies, server.keys, server.times, server.statuses = [], [], [], []
+    server.retry_after, server.answering = "soon", threading.Event()
+    server.handle_error = lambda *_: None
+    server.url = f"http://127.0.0.1:{server.server_port}/secret"
+    server.answering.set()
+    threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+    server.requests = []
+    yield server
+    server.shutdown()

@@ -1,12 +1,8 @@
 """A supervisor's jobs, in real Chromium, against a real monitor with live calls."""
 
 import contextlib
-import http.server
-import json
-import queue
 import re
 import signal
-import threading
 
 import psutil
 import pytest
@@ -64,28 +60,18 @@ def browser():
 
 
 @pytest.fixture
-def centre(listener, store, speech, tmp_path):
+def centre(listener, store, hook, speech, tmp_path):
     """A monitor with its console. `say` sends some seconds of the demo's caller down a call."""
-    posts = queue.Queue()
-
-    class Hook(http.server.BaseHTTPRequestHandler):
-        def do_POST(self):
-            posts.put(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response(200)
-            self.end_headers()
-
-    with http.server.HTTPServer(("127.0.0.1", 0), Hook) as hook, contextlib.ExitStack() as stack:
-        threading.Thread(target=hook.serve_forever, daemon=True).start()
-        stack.callback(hook.shutdown)
+    with contextlib.ExitStack() as stack:
         monitor = listener(
             *("audiosocket://:0?role=caller", "--workers", 0, "--idle-timeout", 300),
             *("--web", ":0", "--store", store, "--log", tmp_path / "log"),
             *("--clips", tmp_path / "clips", "--review-sample", 100),
             *("--call-list", write_call_list(tmp_path / "list.csv")),
-            *("--webhook", f"http://127.0.0.1:{hook.server_port}"),
+            *("--webhook", hook.url),
         )
         site = Site(monitor)
-        site.posts, site.lines = posts, {}
+        site.lines = {}
 
         def say(number, from_s, to_s):
             if number not in site.lines:
@@ -104,7 +90,7 @@ def played_from(page):
     return wait_until(lambda: page.evaluate("plays"))[0]
 
 
-def test_two_supervisors_see_hear_take_and_close_an_alert(centre, browser):
+def test_two_supervisors_see_hear_take_and_close_an_alert(centre, browser, hook):
     lead, red = browser(centre.url, "lead"), browser(centre.url, "red")
     expect(lead.get_by_text("No calls just now")).to_be_visible()
     button(red, "Sound off").click()
@@ -153,7 +139,7 @@ def test_two_supervisors_see_hear_take_and_close_an_alert(centre, browser):
     expect(red.locator(".deeds")).to_contain_text("lead closed it as wrong")
     expect(red.get_by_text("red listened to a clip")).to_be_visible()
 
-    post = centre.posts.get(timeout=PATIENCE_S)
+    post = wait_until(lambda: hook.bodies)[0]
     assert post["text"].endswith(post["console_url"])
     from_link = browser(post["console_url"], "red")
     expect(from_link.get_by_role("heading", level=1)).to_have_text("Agent 101")

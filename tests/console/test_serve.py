@@ -328,3 +328,20 @@ def test_the_documented_unit_serves_the_console(store, tmp_path):
         assert of_type(monitor.stop(), "notice") == []
     finally:
         monitor.kill()
+
+
+def test_an_administrator_is_told_when_there_are_verdicts_enough(serve, store, tmp_path):
+    events = []
+    for n in range(40):
+        events += recent_call(f"call{n}", tags={"team": "red"})
+        events[-2] |= {"clip": new_name(999), "rule_name": "billing", "severity": "high"}
+    site = serve(write_log(tmp_path / "log", events), "--store", store)
+    lead, red = site.client("lead"), site.client("red")
+    page = lead.page("/review")
+    assert ("0 of 30 alerts" in page, "streamemo tune" in page) == (True, False)
+    assert ("high Alert" in page, "rule billing, high severity" in page) == (True, True)
+    for n, case in enumerate(lead.open_cases()):
+        lead.send_form(case, action=("right", "wrong")[n % 2], revision=0)
+    assert f"streamemo tune --store {store} --rule billing -o" in lead.page("/review")
+    assert f"streamemo train --from m --store {store} -o" in lead.page("/review")
+    assert "Teach the monitor" not in red.page("/review")

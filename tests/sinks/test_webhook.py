@@ -1,10 +1,8 @@
 import asyncio
-import json
 import signal
 import threading
 import time
 from email.utils import formatdate
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from msgspec.structs import replace
@@ -25,41 +23,6 @@ ALERT = Alert(
     at=1,
     text="5 s of anger",
 )
-
-
-@pytest.fixture
-def hook():
-    """A status may be "drip", which answers a byte at a time for ever."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            server.bodies.append(body)
-            server.keys.append(self.headers["Idempotency-Key"])
-            server.times.append(time.time())
-            server.answering.wait(20)
-            status = server.statuses.pop(0) if server.statuses else 200
-            if status == "drip":
-                self.wfile.write(b"HTTP/1.1 200 OK\r\nX-Slow: ")
-                while not time.sleep(0.02):
-                    self.wfile.write(b"x")
-            self.send_response(500 if body["id"] == "poison" else status)
-            self.send_header("Location", "/elsewhere")
-            self.send_header("Retry-After", server.retry_after)
-            self.end_headers()
-
-        def log_message(self, *_):
-            pass
-
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    server.bodies, server.keys, server.times, server.statuses = [], [], [], []
-    server.retry_after, server.answering = "soon", threading.Event()
-    server.handle_error = lambda *_: None
-    server.url = f"http://127.0.0.1:{server.server_port}/secret"
-    server.answering.set()
-    threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-    yield server
-    server.shutdown()
 
 
 @pytest.fixture

@@ -100,9 +100,11 @@ def _what_verdicts_allow(visit: Visit) -> dict[str, object] | None:
     if visit.user.only or not visit.user.is_admin:
         return None
     kinds = [clip.is_angry for clip in verdicts.judged_clips(visit.db)]
+    setting = verdicts.latest_judged_setting(visit.db)
     return {
         "store": shlex.quote(os.path.abspath(visit.console.settings.store)),
-        "model": shlex.quote(verdicts.latest_model(visit.db)),
+        "model": shlex.quote(setting.model if setting else "default"),
+        "rule": setting and setting.rule_name and shlex.quote(setting.rule_name),
         "alerts": (verdicts.n_judged_alerts(visit.db), verdicts.ENOUGH_TO_TUNE),
         "angry": (kinds.count(True), verdicts.ENOUGH_ANGRY),
         "calm": (kinds.count(False), verdicts.ENOUGH_CALM),

@@ -71,9 +71,12 @@ def n_judged_alerts(db: Database) -> int:
     return int(db.execute(query).fetchone()[0])
 
 
-def latest_model(db: Database) -> str:
-    query = "SELECT setting ->> 0 FROM streams WHERE setting IS NOT NULL ORDER BY rowid DESC"
-    return str((db.execute(query).fetchone() or ["default"])[0])
+def latest_judged_setting(db: Database) -> Setting | None:
+    row = db.execute(
+        """SELECT setting FROM cases JOIN streams ON streams.id = stream
+        WHERE closed IS NOT NULL AND setting IS NOT NULL ORDER BY closed DESC"""
+    ).fetchone()
+    return msgspec.json.decode(row[0], type=Setting) if row else None
 
 
 def judged_alerts(db: Database, rule_name: str | None) -> JudgedAlerts | None:

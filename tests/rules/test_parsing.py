@@ -1,0 +1,94 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from streamemo import AlertRule
+from streamemo.events import EMOTIONS
+from streamemo.rules.editing import with_sensitivity
+from streamemo.rules.parsing import RulesError, parse_rules
+from streamemo.rules.rules_file import RulesFile
+
+CLEAN = """# Our rules
+[rules.default]
+sensitivity = 1.2
+
+[rules.billing]
+tags = { queue = ["billing", "Zahlungsrückstand"] }
+severity = "high"
+
+[rules.vip]
+tags = { queue = "billing", tier = 1 }
+emotions = [
+    "anger",
+    "fear",
+]
+webhook = "https://example.com/s3cret"
+webhook_format = "teams"
+"""
+
+
+def test_the_rule_that_asks_for_the_most_tags_applies():
+    book = parse_rules(CLEAN, EMOTIONS)
+    calls = {}, {"queue": "Billing"}, {"queue": "billing", "tier": "1"}, {"tier": "1"}
+    assert [book.choose(tags).name for tags in calls] == ["default", "billing", "vip", "default"]
+    assert book.find("vip").alert.seconds == AlertRule("anger,fear")
+    assert parse_rules('[rules.a]\ntags = {a = "b"}', EMOTIONS).choose({}).name is None
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        CLEAN.replace("\n", "\r\n").encode("cp1252"),
+        CLEAN.replace("rules.", "Rules.").replace("severity", "Severity").encode(),
+        CLEAN.replace('"high"', '" High"').replace("webhook_f", "webhook-f").encode(),
+        CLEAN.replace('"anger"', '"Angry"').replace("queue", "Queue").encode(),
+    ],
+)
+def test_a_file_as_people_save_it_is_read_as_a_clean_one(tmp_path, saved):
+    (tmp_path / "rules.toml").write_bytes(saved)
+    assert RulesFile(tmp_path / "rules.toml", EMOTIONS).book == parse_rules(CLEAN, EMOTIONS)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("sensitivity", "sensitivty", "line 3: .* use sensitivity"),
+        ("1.2", "1,2", "line 3: it is not TOML"),
+        ("1.2", '"1.2"', "line 3: sensitivity: it takes a number"),
+        ("1.2", "nan", "line 3: sensitivity"),
+        ("1.2", "true", "line 3: sensitivity"),
+        ('"high"', "“high”", "line 7: .* straight quotes"),
+        ('"high"', '"urgent"', "line 7: severity: it takes one of low"),
+        ('"fear"', '"rage"', "line 11: emotions: the model has no rage"),
+        ("https://example", "example", "line 15: webhook: a webhook takes"),
+        ('webhook = "https://example.com/s3cret"', "", "line 16: webhook_format needs a webhook"),
+        ('tags = { queue = ["billing", "Zahlungsrückstand"] }', "", "line 5: billing has the same"),
+        ('{ queue = "billing", tier = 1 }', '"queue=billing"', "line 10: tags: it takes a table"),
+        ("tier = 1", "tier = []", "line 10: tags: it takes text"),
+        ("[rules.billing]", "[billing]", "line 5: each rule must begin"),
+        ("[rules.default]", "[rules]", "line 3: each rule must begin"),
+        (CLEAN, "", "it has no rules"),
+    ],
+)
+def test_a_mistake_is_named_by_its_line_and_shows_no_secret(old, new, message):
+    with pytest.raises(RulesError, match=f"^{message}") as raised:
+        parse_rules(CLEAN.replace(old, new), EMOTIONS)
+    assert "s3cret" not in str(raised.value)
+
+
+@given(st.integers(0, len(CLEAN)), st.integers(0, 12), st.text('[]{}=",.\n a1#', max_size=4))
+def test_any_slip_gives_rules_or_a_clear_error(at, n_cut, typed):
+    try:
+        assert parse_rules(CLEAN[:at] + typed + CLEAN[at + n_cut :], EMOTIONS).rules
+    except RulesError as error:
+        assert str(error).startswith(("line ", "it has no rules"))  # noqa: PT017
+
+
+@pytest.mark.parametrize("name", ["default", "billing", "vip"])
+def test_setting_a_sensitivity_leaves_the_rest_as_it_was_typed(name):
+    edited = with_sensitivity(CLEAN, name, 0.7, "tuned")
+    assert parse_rules(edited, EMOTIONS).find(name).alert.sensitivity == 0.7
+    assert set(edited.splitlines()) - set(CLEAN.splitlines()) == {"sensitivity = 0.7 # tuned"}
+    assert len(set(CLEAN.splitlines()) - set(edited.splitlines())) == (name == "default")
