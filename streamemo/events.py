@@ -168,7 +168,7 @@ class StreamStart(TaggedEvent, frozen=True, kw_only=True, tag="stream_start"):
     offset: Seconds | None = None
     alert_emotions: tuple[str, ...] | None = None  # logs of release 0.1.0 do not have it
     rule_name: str | None = None
-    sensitivity: Annotated[float, msgspec.Meta(gt=0)] = 1.0
+    sensitivity: Annotated[float, msgspec.Meta(gt=0)] | None = None  # its rule's, if it has one
     began: Moment | None = None
     file: File | None = None
 

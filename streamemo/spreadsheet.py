@@ -9,8 +9,8 @@ from pathlib import Path
 from charset_normalizer import from_path
 
 LARGEST_BYTES = 200_000_000
-# Excel writes these. Sampling one character leaves the choice to which of them decodes the file;
-# judged by their letters, a few accented names are taken for the wrong alphabet.
+# Excel writes these. Sampling one character, and never rejecting it, leaves the choice to which of
+# them decodes the file. Judged by their letters, accented names are taken for the wrong alphabet.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 Rows = dict[int, list[str]]  # by the number of the line
@@ -21,7 +21,9 @@ def read_text(path: Path, most_bytes: int = LARGEST_BYTES) -> str:
     try:
         if path.stat().st_size > most_bytes:
             raise ValueError(f"{path} is over {most_bytes / 10**6:g} MB, which is the limit")
-        decoded = from_path(path, steps=1, chunk_size=1, cp_isolation=_ENCODINGS).best()
+        decoded = from_path(
+            path, steps=1, chunk_size=1, threshold=100, cp_isolation=_ENCODINGS
+        ).best()
     except OSError as error:
         raise ValueError(f"cannot read {path}: {error.strerror}") from error
     if decoded is None:

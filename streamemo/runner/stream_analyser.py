@@ -228,7 +228,7 @@ class StreamAnalyser:
             offset=round(self.offset_s, 3) if self._continues else None,
             alert_emotions=_watched(self._settings, self._start),
             rule_name=self._rule.name,
-            sensitivity=self._rule.sensitivity,
+            sensitivity=self._rule.sensitivity if self._rule.name else None,
         )
 
     def _close(self, reason: EndReason) -> list[Event]:

@@ -61,7 +61,7 @@ def test_each_queue_has_its_own_rule_and_its_own_signed_webhook(call, hook, tmp_
     alerts = {(a["rule_name"], a.get("severity"), a["emotion"]) for a in of_type(events, "alert")}
     assert alerts == {("billing", "critical", "anger"), ("care", None, "neutral")}
     starts = {s["rule_name"]: s.get("sensitivity") for s in of_type(events, "stream_start")}
-    assert starts == {"sales": 0.25, "billing": None, "care": None}
+    assert starts == {"sales": 0.25, "billing": 1, "care": 1}
 
     ((_, headers, data),) = [each for each in hook.requests if each[0].endswith("/teams")]
     card = Webhook(SECRET).verify(data, headers)["attachments"][0]["content"]

@@ -26,7 +26,7 @@ class Setting(msgspec.Struct, frozen=True, array_like=True):
     @staticmethod
     def of(start: StreamStart) -> Setting:
         emotions = start.alert_emotions or (ANGER,)
-        return Setting(start.model, start.rule_name, start.sensitivity, emotions)
+        return Setting(start.model, start.rule_name, start.sensitivity or 1.0, emotions)
 
 
 @dataclass(frozen=True)
