@@ -165,15 +165,17 @@ def curve(data):
 
 
 def calls_by_speaker(data, folder):
-    """No clip is used twice. A calm call has any emotions but anger, or is of conversation."""
+    """Only neutral clips are used twice. A calm call has any emotion but anger, or is real talk."""
     rng, recordings = np.random.default_rng(0), []
     for speaker, clips in ScriptWriter(
         load_corpus(*(data / c for c in NEVER_TRAINED_ON))
     ).speakers.items():
-        calm = list(rng.permutation(clips.pop("neutral", [])))
+        calm = clips.pop("neutral", [])
         for emotion in sorted(clips):
             for first in range(0, len(clips[emotion]) - 4, 5):
-                script = [calm.pop() for _ in calm[:1]] + clips[emotion][first : first + 5]
+                script = [*rng.permutation(calm)[:N_CALM_OPENING]] + clips[emotion][
+                    first : first + 5
+                ]
                 path = folder / f"{len(recordings)}.wav"
                 soundfile.write(path, splice(script, rng)[0].clip(-1, 1), PHONE_RATE)
                 recordings.append(Recording(path, emotion == "anger", speaker))
