@@ -20,7 +20,7 @@ from benchmarks.common import STREAMEMO, call_files, print_table, run_parts
 from benchmarks.recordings import measured
 from benchmarks.unseen import NEVER_TRAINED_ON, TRAINED_ON, conversations
 from streamemo import load_model
-from streamemo.sources.options import FeedOptions
+from streamemo.cli.call_options import file_opener
 from streamemo.training import load_corpus
 from streamemo.training.calls.analysis import analyse
 from streamemo.training.calls.recordings import Recording
@@ -173,9 +173,8 @@ def calls_by_speaker(data, folder):
         calm = clips.pop("neutral", [])
         for emotion in sorted(clips):
             for first in range(0, len(clips[emotion]) - 4, 5):
-                script = [*rng.permutation(calm)[:N_CALM_OPENING]] + clips[emotion][
-                    first : first + 5
-                ]
+                script = list(rng.permutation(calm)[:N_CALM_OPENING])
+                script += clips[emotion][first : first + 5]
                 path = folder / f"{len(recordings)}.wav"
                 soundfile.write(path, splice(script, rng)[0].clip(-1, 1), PHONE_RATE)
                 recordings.append(Recording(path, emotion == "anger", speaker))
@@ -192,7 +191,7 @@ def budgets(data):
     sweep = partial(tuning.alerts_by_sensitivity, model, None, tuning.SENSITIVITIES)
     with tempfile.TemporaryDirectory() as scratch:
         recordings = calls_by_speaker(data, Path(scratch))
-        calls = analyse(recordings, model, sweep, options=FeedOptions()).calls
+        calls = analyse(recordings, model, sweep, open_file=file_opener("", None)).calls
 
     def curve_of(some):
         hours = sum(call.duration_s for call in some if not call.recording.is_angry) / 3600

@@ -154,7 +154,14 @@ class TaggedEvent(_Event, frozen=True, kw_only=True):
     recording_url: str | None = None
 
 
-class StreamStart(TaggedEvent, frozen=True, kw_only=True, tag="stream_start"):
+class RuledEvent(TaggedEvent, frozen=True, kw_only=True):
+    """One that says which rule of a rules file its stream was under, if any."""
+
+    rule_name: str | None = None
+    sensitivity: Annotated[float, msgspec.Meta(gt=0)] | None = None
+
+
+class StreamStart(RuledEvent, frozen=True, kw_only=True, tag="stream_start"):
     """A stream opened."""
 
     source: str
@@ -167,8 +174,6 @@ class StreamStart(TaggedEvent, frozen=True, kw_only=True, tag="stream_start"):
     continues: str | None = None
     offset: Seconds | None = None
     alert_emotions: tuple[str, ...] | None = None  # logs of release 0.1.0 do not have it
-    rule_name: str | None = None
-    sensitivity: Annotated[float, msgspec.Meta(gt=0)] | None = None  # its rule's, if it has one
     began: Moment | None = None
     file: File | None = None
 
@@ -202,7 +207,7 @@ class Utterance(_Event, frozen=True, kw_only=True, tag="utterance"):
         return sum([self.probabilities.get(emotion, 0.0) for emotion in emotions])
 
 
-class Alert(TaggedEvent, frozen=True, kw_only=True, tag="alert"):
+class Alert(RuledEvent, frozen=True, kw_only=True, tag="alert"):
     """An emotion has been sustained for long enough to need a person."""
 
     rule: str
@@ -210,7 +215,6 @@ class Alert(TaggedEvent, frozen=True, kw_only=True, tag="alert"):
     start: Seconds | None = None  # logs of release 0.1.0 do not have it
     at: Seconds
     text: str
-    rule_name: str | None = None  # in the rules file
     severity: str | None = None
     clip: str | None = None  # the name of its file
     clip_start: Seconds | None = None
@@ -235,7 +239,7 @@ class AlertEnd(_Event, frozen=True, kw_only=True, tag="alert_end"):
     reason: AlertEndReason = msgspec.field(default_factory=lambda: AlertEndReason.CALMED)
 
 
-class StreamEnd(TaggedEvent, frozen=True, kw_only=True, tag="stream_end"):
+class StreamEnd(RuledEvent, frozen=True, kw_only=True, tag="stream_end"):
     """A stream closed."""
 
     duration: Seconds

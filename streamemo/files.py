@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import os
+import shutil
 import sys
 import uuid
 from collections.abc import Iterable, Iterator
@@ -19,11 +20,15 @@ def cache_folder() -> Path:
     return Path(os.environ.get("STREAMEMO_CACHE") or Path(base, "streamemo"))
 
 
-def write_whole(path: Path, content: bytes, *, private: bool = True) -> None:
+def write_whole(
+    path: Path, content: bytes, *, private: bool = True, as_it_was: bool = False
+) -> None:
     """Replace `path` in one step, so readers and concurrent writers see the old file or the new.
 
-    A private file is readable by its owner alone.
+    A private file is readable by its owner alone. With `as_it_was`, one that exists keeps its owner
+    and its permissions, and a link to it stays a link.
     """
+    path = path.resolve() if as_it_was else path
     draft = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -33,11 +38,21 @@ def write_whole(path: Path, content: bytes, *, private: bool = True) -> None:
                 file.write(content)
                 file.flush()
                 os.fsync(file.fileno())
+            if as_it_was and path.exists():
+                copy_access(path, draft)
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise StreamemoError(f"cannot write {path}: {error.strerror}") from error
+
+
+def copy_access(original: Path, copy: Path) -> None:
+    """Or the monitor that uses the original could not use its replacement."""
+    old, new = original.stat(), copy.stat()
+    if (old.st_uid, old.st_gid) != (new.st_uid, new.st_gid):
+        shutil.chown(copy, old.st_uid, old.st_gid)
+    shutil.copymode(original, copy)
 
 
 def check_writable(path: Path, not_over: Iterable[Path] = ()) -> None:

@@ -34,7 +34,7 @@ ALERT_SHOWN_S = 30.0  # after the last utterance of an episode
 _FINAL_REASONS = (EndReason.HANGUP, EndReason.BYE, EndReason.END_OF_INPUT)
 _NOTHING: dict[str, Any] = {}
 _UNKEPT = {"tags": _NOTHING, "recording_url": None, "id": None}
-_UNKEPT_OF_START = _UNKEPT | {"priors": _NOTHING, "note": None, "codec": "", "model": ""}
+_UNKEPT_OF_START = _UNKEPT | {"priors": _NOTHING, "note": None, "codec": ""}
 _UNKEPT_OF_END = _UNKEPT | {"emotion_time": _NOTHING, "stream": None, "call": None, "role": None}
 
 
@@ -204,6 +204,7 @@ class StreamRecord:
                 first,
                 role=first.role and intern(first.role),
                 source=intern(first.source),
+                model=intern(first.model),
                 alert_emotions=_shared(first.alert_emotions),
                 **_UNKEPT_OF_START,
             )

@@ -16,6 +16,7 @@ from streamemo.text import count, printable
 from streamemo.training import Settings, extract_features
 from streamemo.training.adaptation.adapt import Adapted, adapt, check_adaptable
 from streamemo.training.adaptation.site import gather
+from streamemo.training.calls.analysis import OpenFile
 from streamemo.training.calls.recordings import Recording
 from streamemo.training.calls.replay import Track
 from streamemo.training.corpus.clips import Clip
@@ -28,7 +29,7 @@ def adapt_model(
     clips: Sequence[Clip],
     recordings: Sequence[Recording],
     settings: Settings,
-    roles: str,
+    open_file: OpenFile,
     workers: int | None,
     output: Path,
 ) -> None:
@@ -36,8 +37,12 @@ def adapt_model(
         raise StreamemoError("name what to learn from: a CORPUS, --angry and --calm, or --store")
     check_adaptable(model := load_model(start))
     call_options.warn_if_trained_on(model, start, recordings)
-    calls = call_options.analyse_calls(recordings, model, Track.of, roles, workers)
+    calls = call_options.analyse_calls(recordings, model, Track.of, open_file, workers)
+    if any(call.lacks_roles for call in calls):
+        raise StreamemoError("it must not learn from an agent's voice: name the sides with --roles")
     examples = _examples(model, clips, settings, workers or -1)
+    if not calls and (examples is None or not len(examples.features)):
+        raise StreamemoError("none of the clips can be learnt from")
     site = gather(model, examples, calls, settings.seed)
     with progress_bars() as progress, threadpool_limits(1):  # its products are small
         adapted = adapt(model, site, settings, 1, progress)
@@ -77,11 +82,15 @@ def _print_comparison(adapted: Adapted, before: str, after: str) -> None:
             rows += [
                 [f"{what}, of {len(trials):,}{' spliced from clips' * is_spliced}", *cells]
             ] * bool(trials)
+    if rows:
+        print("Each caller was heard by a model that was adapted without them.\n")
+        call_options.print_table(["", before, after], rows)
     if not any(trial.call.is_angry for trial in adapted.trials):
-        print("Too few callers were angry to keep any aside, so it is not known to be any better.")
+        print(
+            "It is not known to be any better, because no angry call could be kept aside. That "
+            "needs two callers or more, with angry calls or with both angry and neutral clips."
+        )
         return
-    print("Each caller was heard by a model that was adapted without them.\n")
-    call_options.print_table(["", before, after], rows)
     verdict = "is better than" if adapted.is_better else "is no better than"
     advice = "" if adapted.is_better else f" Keep using {before}, or gather more calls."
     print()

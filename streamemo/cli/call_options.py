@@ -1,7 +1,9 @@
 """What `evaluate`, `tune` and `train` share for whole calls: their options, and their analysis."""
 
+import math
 import tempfile
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -16,7 +18,7 @@ if TYPE_CHECKING:
     from streamemo.model.model import Model
     from streamemo.monitor.alerts import Heard
     from streamemo.rules.rule_book import Rule
-    from streamemo.training.calls.analysis import AnalysedCall
+    from streamemo.training.calls.analysis import AnalysedCall, OpenFile
     from streamemo.training.calls.recordings import Recording
     from streamemo.training.evaluation.call_scores import Estimate
 
@@ -33,6 +35,15 @@ Calm = Annotated[
 ]
 Roles = Annotated[
     str, option(CALLS, "--roles", metavar="ROLES", help="Of their channels, as in caller,agent.")
+]
+NamePatternText = Annotated[
+    str | None,
+    option(
+        CALLS,
+        "--name-pattern",
+        metavar="PATTERN",
+        help="If each side has a file, where its name gives the role, as in '{call}-{role}'.",
+    ),
 ]
 Verdicts = Annotated[
     Path | None, option(CALLS, "--store", metavar="FILE", help="Use the console's verdicts.")
@@ -92,33 +103,48 @@ def labelled_recordings(
     return recordings
 
 
+def file_opener(roles: str, name_pattern: str | None) -> OpenFile:
+    from streamemo.cli.listen_inputs import open_file
+    from streamemo.sources.options import FeedOptions, parse_roles
+    from streamemo.tagging.name_pattern import NamePattern
+
+    pattern = NamePattern(name_pattern) if name_pattern else None
+    return partial(open_file, options=FeedOptions(roles=parse_roles(roles)), pattern=pattern)
+
+
 def analyse_calls[T](
     recordings: Sequence[Recording],
     model: Model,
     digest: Callable[[list[Heard]], T],
-    roles: str,
+    open_file: OpenFile,
     workers: int | None,
     rule: Rule | None = None,
 ) -> list[AnalysedCall[T]]:
     """It tells of those that could not be analysed, and leaves them out."""
     from streamemo.cli.progress_bars import progress_bars
-    from streamemo.sources.options import FeedOptions, parse_roles
     from streamemo.training.calls.analysis import analyse
 
-    options, n_jobs = FeedOptions(roles=parse_roles(roles)), workers or -1
+    n_jobs = workers or -1
     with progress_bars() as progress:
         analysis = analyse(
-            recordings, model, digest, options=options, rule=rule, n_jobs=n_jobs, progress=progress
+            recordings,
+            model,
+            digest,
+            open_file=open_file,
+            rule=rule,
+            n_jobs=n_jobs,
+            progress=progress,
         )
     for recording, reason in analysis.skipped.items():
         print_message(f"skipped {recording}: {reason}")
-    if n_unnamed := analysis.n_without_roles:
+    if n_unnamed := sum(call.lacks_roles for call in analysis.calls):
         print_message(
             f"warning: both sides of {count(n_unnamed, 'call')} were analysed, though one may be "
             "the agent's: name them with --roles"
         )
-    if recordings and not analysis.calls:
-        raise CorpusError("none of the recordings could be analysed")
+    left = {call.recording.is_angry for call in analysis.calls}
+    for is_angry in {recording.is_angry for recording in recordings} - left:
+        raise CorpusError(f"none of the {'angry' if is_angry else 'calm'} calls could be analysed")
     return analysis.calls
 
 
@@ -137,6 +163,8 @@ def warn_if_trained_on(model: Model, name: str, recordings: Sequence[Recording])
 def with_interval(estimate: Estimate | None, form: str) -> str:
     if estimate is None:
         return "unknown"
+    if estimate.high == math.inf:
+        return f"{estimate.value:{form}} (too few to be sure)"
     return f"{estimate.value:{form}} ({estimate.low:{form}} to {estimate.high:{form}})"
 
 

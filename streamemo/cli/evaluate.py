@@ -33,6 +33,7 @@ def evaluate(
     store: call_options.Verdicts = None,
     clip_places: call_options.ClipPlaces = None,
     roles: call_options.Roles = "",
+    name_pattern: call_options.NamePatternText = None,
     rules: Annotated[
         Path | None, option(call_options.CALLS, metavar="FILE", help="Alert by this rules file.")
     ] = None,
@@ -91,7 +92,7 @@ def evaluate(
         return evaluate_calls(
             call_options.labelled_recordings(context, angry, calm, store, clip_places),
             models or ["default"],
-            roles=roles,
+            open_file=call_options.file_opener(roles, name_pattern),
             rules=rules,
             tags=tag or (),
             are_clips=bool(store),
@@ -99,7 +100,9 @@ def evaluate(
             workers=workers,
         )
     for_calls = {"rules": rules, "tag": tag, "roles": roles or None, "clips": clip_places}
-    training_options.refuse_any(for_calls, "needs --angry, --calm or --store")
+    training_options.refuse_any(
+        {**for_calls, "name-pattern": name_pattern}, "needs --angry, --calm or --store"
+    )
     if not corpora or len(models or ()) > 1:
         raise StreamemoError("name a CORPUS and one --model, or calls with --angry and --calm")
     model = models[0] if models else None

@@ -17,7 +17,7 @@ from streamemo.rules.rule_book import Rule
 from streamemo.rules.rules_file import RulesFile
 from streamemo.tags import parse_tag
 from streamemo.text import clock, count, printable
-from streamemo.training.calls.analysis import AnalysedCall
+from streamemo.training.calls.analysis import AnalysedCall, OpenFile
 from streamemo.training.calls.recordings import Recording
 from streamemo.training.evaluation.call_scores import median_of, rate_per_hour, share_of
 
@@ -67,7 +67,7 @@ def evaluate_calls(
     recordings: Sequence[Recording],
     names: Sequence[str],
     *,
-    roles: str,
+    open_file: OpenFile,
     rules: Path | None,
     tags: Sequence[str],
     are_clips: bool,
@@ -78,7 +78,7 @@ def evaluate_calls(
     chosen = {name: _rule(rules, tags, model) for name, model in models.items()}
     for name, model in models.items():
         call_options.warn_if_trained_on(model, name, recordings)
-        calls = call_options.analyse_calls(recordings, model, len, roles, workers, chosen[name])
+        calls = call_options.analyse_calls(recordings, model, len, open_file, workers, chosen[name])
         recordings = [call.recording for call in calls]
         scores.append(Scores(name, calls, are_clips))
     if are_clips:

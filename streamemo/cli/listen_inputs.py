@@ -69,13 +69,13 @@ def open_sources(
     suffixes = overridden_suffixes(list(map(str, named)), options)
     options = replace(options, overridden_suffixes=suffixes)
     sources = [
-        _open_file(each, options, pattern) if isinstance(each, Path) else open_source(each, options)
+        open_file(each, options, pattern) if isinstance(each, Path) else open_source(each, options)
         for each in named
     ]
     return sources, folders
 
 
-def _open_file(path: Path, options: FeedOptions, pattern: NamePattern | None) -> Source:
+def open_file(path: Path, options: FeedOptions, pattern: NamePattern | None) -> Source:
     """The pattern may give its `call` and its `role`."""
     reading = pattern.read(Path(os.path.abspath(path))) if pattern else None
     fields = reading[0] if reading else {}

@@ -99,7 +99,10 @@ def post_alerts(
         return {each.url: each for each in (common, rule and rule.webhook) if each}.values()
 
     def make_sink(webhook: Webhook) -> WebhookSink:
-        return WebhookSink(webhook, runner.notify, runner.is_stopping, console_url)
+        def notify(kind: NoticeKind, message: str) -> None:
+            runner.notify(kind, message + f" (rule {webhook.rule_name})" * bool(webhook.rule_name))
+
+        return WebhookSink(webhook, notify, runner.is_stopping, console_url)
 
     runner.sinks.append(WebhookRouter(webhooks_of, make_sink))
 

@@ -28,6 +28,7 @@ def train(
     store: call_options.Verdicts = None,
     clip_places: call_options.ClipPlaces = None,
     roles: call_options.Roles = "",
+    name_pattern: call_options.NamePatternText = None,
     method: Annotated[str, typer.Option(metavar="ga|ward", help="How the tree is found.")] = "ward",
     encoder_dir: EncoderFolder = None,
     emotions: training_options.Emotions = None,
@@ -86,9 +87,12 @@ def train(
             ga=training_options.assign(GaSettings, "--ga", ga),
             seed=seed or 0,
         )
-        return adapt_model(start, clips, recordings, settings, roles, workers, output)
+        open_file = call_options.file_opener(roles, name_pattern)
+        return adapt_model(start, clips, recordings, settings, open_file, workers, output)
     for_calls = {"angry": angry, "calm": calm, "store": store, "clips": clip_places}
-    training_options.refuse_any({**for_calls, "roles": roles or None}, "needs --from default")
+    training_options.refuse_any(
+        {**for_calls, "roles": roles or None, "name-pattern": name_pattern}, "needs --from default"
+    )
     if not corpora:
         raise StreamemoError("name a CORPUS of labelled clips, or a model to adapt with --from")
     training_options.check_outputs([output], corpora, clips)

@@ -10,7 +10,7 @@ import msgspec
 import typer
 
 from streamemo.cli import call_options, training_options
-from streamemo.cli.call_options import as_fields, with_interval
+from streamemo.cli.call_options import MOST_LISTED, as_fields, with_interval
 from streamemo.cli.options import EncoderFolder, ModelName, print_message
 from streamemo.errors import StreamemoError
 from streamemo.files import check_writable, write_whole
@@ -20,6 +20,7 @@ from streamemo.text import printable
 if TYPE_CHECKING:
     from streamemo.model.model import Model
     from streamemo.rules.rule_book import RuleBook
+    from streamemo.training.calls.analysis import OpenFile
     from streamemo.training.calls.recordings import Recording
     from streamemo.training.evaluation.tuning import Point
 
@@ -51,6 +52,7 @@ def tune(
     ] = None,
     model: ModelName = "default",
     roles: call_options.Roles = "",
+    name_pattern: call_options.NamePatternText = None,
     encoder_dir: EncoderFolder = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
     workers: training_options.Workers = None,
@@ -61,7 +63,6 @@ def tune(
     """
     from streamemo.model.loading import load_model
     from streamemo.rules.editing import with_sensitivity
-    from streamemo.rules.parsing import parse_rules
     from streamemo.rules.rule_book import RuleBook
     from streamemo.rules.rules_file import read_rules
     from streamemo.training.evaluation.tuning import choose
@@ -71,56 +72,75 @@ def tune(
     if not 0 < budget < 1e6:
         raise StreamemoError("--budget takes a number above 0, as in 0.1 for one in ten hours")
     check_writable(output)
-    loaded, has_rules = load_model(model), output.exists() and output.stat().st_size > 0
-    book, text = read_rules(output, loaded.emotions) if has_rules else (RuleBook(), "")
+    loaded = load_model(model)
+
+    def read() -> tuple[RuleBook, str]:
+        has_rules = output.exists() and output.stat().st_size > 0
+        return read_rules(output, loaded.emotions) if has_rules else (RuleBook(), "")
+
+    book, text = read()
     tuned = _rule_to_tune(book, rule)
+    name, present = str(tuned.name), tuned.sensitivity
+    with_sensitivity(text, name, present, loaded.emotions)  # if that fails, it should do so now
     if store:
-        points, hours, present = _on_verdicts(store, tuned, is_general=not (rule and book.rules))
+        points, hours, logged = _on_verdicts(store, tuned, is_general=not rule)
+        present, alerted = present if book.find(name) else logged, list["Recording"]()
+        if not (points := [point for point in points if point.sensitivity <= present]):
+            raise StreamemoError(f"{name} is already stricter than those verdicts can speak for")
     else:
         recordings = call_options.labelled_recordings(context, angry, calm, None, None)
         call_options.warn_if_trained_on(loaded, model, recordings)
-        points, hours = _on_calls(recordings, loaded, tuned, roles, workers)
-        present = tuned.sensitivity
+        open_file = call_options.file_opener(roles, name_pattern)
+        points, hours, alerted = _on_calls(recordings, loaded, tuned, open_file, workers)
     chosen = choose(points, budget, present)
-    rate = with_interval(chosen.false_alerts_per_hour, ".2f")
-    comment = f"tuned: {rate} false alerts per hour, in {hours:.1f} hours"
-    text = with_sensitivity(text, str(tuned.name), chosen.sensitivity, comment)
-    parse_rules(text, loaded.emotions)
-    write_whole(output, text.encode())
-    remarks = _remarks(chosen, budget, hours, present, bool(store))
+    text = with_sensitivity(read()[1], name, chosen.sensitivity, loaded.emotions)  # as it is by now
+    write_whole(output, text.encode(), as_it_was=True)
+    remarks = _remarks(points, chosen, budget, hours, present) + [NO_MISSES] * bool(store)
+    if chosen.false_alerts_per_hour.value > budget or chosen.sensitivity < present:
+        remarks += [f"Check that this call is calm: {each}" for each in alerted[:MOST_LISTED]]
     if as_json:
         _print_json(points, chosen, budget, hours, remarks)
     else:
         _print_curve(points, chosen, hours)
         print("", *map(printable, remarks), sep="\n")
-    print_message(f"wrote the rule {tuned.name} to {output}; use it with listen --rules")
+    print_message(f"wrote the rule {name} to {output}; use it with listen --rules")
 
 
 def _rule_to_tune(book: RuleBook, name: str | None) -> NamedRule:
     names = [str(rule.alert.name) for rule in book.rules]
-    if name and book.rules:
+    if name:
         if not (rule := book.find(name)):
-            raise StreamemoError(f"there is no rule {name}: the file has {', '.join(names)}")
+            raise StreamemoError(
+                f"there is no rule {name}: the file has {', '.join(names) or 'none'}"
+            )
         return rule.alert
     if (general := book.choose({})).name:
         return general
     if "default" in names:
         raise StreamemoError(f"say which rule to tune with --rule: {', '.join(names)}")
-    return NamedRule(name or "default")
+    return NamedRule("default")
 
 
 def _on_calls(
-    recordings: Sequence[Recording], model: Model, rule: NamedRule, roles: str, workers: int | None
-) -> tuple[list[Point], float]:
+    recordings: Sequence[Recording],
+    model: Model,
+    rule: NamedRule,
+    open_file: OpenFile,
+    workers: int | None,
+) -> tuple[list[Point], float, list[Recording]]:
+    """Also the calm hours, and the calm calls that alert as the rule stands."""
     from streamemo.training.evaluation import tuning
 
     sensitivities = sorted({*tuning.SENSITIVITIES, rule.sensitivity})
     sweep = partial(tuning.alerts_by_sensitivity, model, rule.seconds, sensitivities)
-    calls = call_options.analyse_calls(recordings, model, sweep, roles, workers)
-    if len({call.recording.is_angry for call in calls}) < 2:
-        raise StreamemoError("tuning needs an angry call and a calm one that can be analysed")
-    hours = sum(call.duration_s for call in calls if not call.recording.is_angry) / 3600
-    return tuning.curve_of_calls(calls, sensitivities, hours), hours
+    calls = call_options.analyse_calls(recordings, model, sweep, open_file, workers)
+    calm, place = (
+        [c for c in calls if not c.recording.is_angry],
+        sensitivities.index(rule.sensitivity),
+    )
+    hours = sum(call.duration_s for call in calm) / 3600
+    alerted = [call.recording for call in calm if any(stream[place] for stream in call.streams)]
+    return tuning.curve_of_calls(calls, sensitivities, hours), hours, alerted
 
 
 def _on_verdicts(
@@ -146,11 +166,7 @@ def _on_verdicts(
 
 
 def _remarks(
-    chosen: Point,
-    budget: float,
-    hours: float,
-    present: float,
-    is_from_verdicts: bool,
+    points: Sequence[Point], chosen: Point, budget: float, hours: float, present: float
 ) -> list[str]:
     from streamemo.training.evaluation.call_scores import hours_to_show
 
@@ -159,29 +175,33 @@ def _remarks(
     remarks = [
         f"For a budget of {budget:g} an hour, the sensitivity {change} {chosen.sensitivity:g}."
     ]
+    before = [point for point in points if point.sensitivity <= present][-1].gain
+    if before and chosen.gain and chosen.gain.value < before.value:
+        remarks.append(
+            f"That loses {1 - chosen.gain.value / before.value:.0%} of the right alerts."
+        )
     if rate.value > budget:
         remarks.append(
-            "Even the strictest is over the budget. Check that the calm calls are calm, or adapt "
-            "the model to them with `streamemo train --from`."
+            "The budget is not met, because a stricter alert would catch nothing, or is not to be "
+            "had. Adapt the model to these calls with `streamemo train --from`."
         )
     elif hours < (needed := hours_to_show(budget)):
         remarks.append(
-            f"{hours:.2f} hours of calm calls are too few to support that budget. It needs "
-            f"{needed:.1f} hours at least, so the threshold was not lowered."
+            f"{hours:.2f} hours of calm calls are too few to support that budget, or a lower "
+            f"threshold. It needs {needed:.1f} hours at least."
         )
     elif rate.high > budget:
         remarks.append(
-            f"The true rate may be as high as {rate.high:.2f}, so the threshold was not lowered. "
-            "More calm calls would narrow that."
+            f"The true rate may be as high as {rate.high:.2f}. More calm calls would tell."
         )
-    return remarks + [NO_MISSES] * is_from_verdicts
+    return remarks
 
 
 def _print_curve(points: Sequence[Point], chosen: Point, hours: float) -> None:
     is_known = chosen.caught is not None
     rows = []
     for point in points:
-        share = point.caught if is_known else point.kept
+        share = point.gain
         rows.append(
             [
                 f"{'>' if point is chosen else ' '} {point.sensitivity:g}",

@@ -19,7 +19,7 @@ import psutil
 from streamemo.erasing.choice import Subject, Survey
 from streamemo.errors import SinkError
 from streamemo.events import NewerEvent
-from streamemo.files import locked, was_replaced
+from streamemo.files import copy_access, locked, was_replaced
 from streamemo.readers.log import GZIP, GZIP_ERRORS
 
 
@@ -115,9 +115,7 @@ def _write_draft(log: Log) -> None:
                 packed.writelines(kept)
         draft.flush()
         os.fsync(draft.fileno())
-    old, new = log.path.stat(), log.draft.stat()
-    if (old.st_uid, old.st_gid) != (new.st_uid, new.st_gid):
-        shutil.chown(log.draft, old.st_uid, old.st_gid)  # or its monitor could not write to it
+    copy_access(log.path, log.draft)
     shutil.copystat(log.path, log.draft)
 
 

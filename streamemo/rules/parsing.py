@@ -99,7 +99,7 @@ def _rule(path: Path, table: Any, model_emotions: Sequence[str]) -> Rule:
         read("emotions", lambda value: _seconds_rule(value, model_emotions), None),
         read("severity", _one_of(SEVERITIES), None),
     )
-    webhook = read("webhook", lambda url: Webhook(_text(url), kind, secret), None)
+    webhook = read("webhook", lambda url: Webhook(_text(url), kind, secret, name), None)
     return Rule(read("tags", _tags, TagFilter({})), alert, webhook)
 
 

@@ -12,7 +12,16 @@ from streamemo.audio.formats import Format
 from streamemo.audio.levels import Levels
 from streamemo.audio.sniffing import MOST_BYTES, Sniffer
 from streamemo.errors import describe_failure
-from streamemo.events import CALLER, Alert, EndReason, Event, Notice, NoticeKind, StreamStart
+from streamemo.events import (
+    CALLER,
+    Alert,
+    EndReason,
+    Event,
+    Notice,
+    NoticeKind,
+    RuledEvent,
+    StreamStart,
+)
 from streamemo.monitor.alert_rule import AlertRule
 from streamemo.monitor.monitor import Monitor
 from streamemo.runner.clip_recorder import ClipRecorder
@@ -138,11 +147,14 @@ class StreamAnalyser:
         return [replace(notice, traceback=traceback), self.monitor.summary(EndReason.ERROR)]
 
     def with_rule(self, events: list[Event]) -> list[Event]:
-        """Alerts that name no rule yet were raised by the present one."""
-        if self._rule.name is None:
-            return events
-        named = {"rule_name": self._rule.name, "severity": self._rule.severity}
-        return [replace(e, **named) if type(e) is Alert and not e.rule_name else e for e in events]
+        """Those that name no rule yet came under the present one."""
+        rule = self._rule
+        for place, event in enumerate(events) if rule.name else ():
+            if isinstance(event, RuledEvent) and not event.rule_name:
+                event = replace(event, rule_name=rule.name, sensitivity=rule.sensitivity)
+                is_alert = isinstance(event, Alert)
+                events[place] = replace(event, severity=rule.severity) if is_alert else event
+        return events
 
     def meter(self) -> Meter:
         monitor = self.monitor
@@ -227,8 +239,6 @@ class StreamAnalyser:
             continues=self._continues,
             offset=round(self.offset_s, 3) if self._continues else None,
             alert_emotions=_watched(self._settings, self._start),
-            rule_name=self._rule.name,
-            sensitivity=self._rule.sensitivity if self._rule.name else None,
         )
 
     def _close(self, reason: EndReason) -> list[Event]:

@@ -1,7 +1,6 @@
 """What is posted for an alert, in Slack's format or Teams', and its signature. No I/O."""
 
 import base64
-import binascii
 import hmac
 import html
 from dataclasses import dataclass, field
@@ -31,6 +30,7 @@ class Webhook:
     url: str = field(repr=False)
     format: WebhookFormat = WebhookFormat.SLACK
     secret: str | None = field(default=None, repr=False)
+    rule_name: str | None = None  # so that notices can say which it is
 
     def __post_init__(self) -> None:
         url = self.url
@@ -67,9 +67,12 @@ def signing_key(secret: str) -> bytes:
     if not secret.startswith(_BASE64_SECRET):
         return secret.encode(errors="surrogateescape")
     try:
-        return base64.b64decode(secret.removeprefix(_BASE64_SECRET), validate=True)
-    except binascii.Error, ValueError:
-        raise SinkError(f"a secret that begins {_BASE64_SECRET} must go on in base64") from None
+        key = base64.b64decode(secret.removeprefix(_BASE64_SECRET), validate=True)
+    except ValueError:
+        key = b""
+    if not key:
+        raise SinkError(f"a secret that begins {_BASE64_SECRET} must go on with a key in base64")
+    return key
 
 
 def _lines(alert: Alert) -> list[str]:

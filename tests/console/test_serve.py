@@ -333,7 +333,7 @@ def test_the_documented_unit_serves_the_console(store, tmp_path):
 def test_an_administrator_is_told_when_there_are_verdicts_enough(serve, store, tmp_path):
     events = []
     for n in range(40):
-        events += recent_call(f"call{n}", tags={"team": "red"}, start={"rule_name": "billing"})
+        events += recent_call(f"call{n}", tags={"team": "red"})
         events[-2] |= {"clip": new_name(999), "rule_name": "billing", "severity": "high"}
     site = serve(write_log(tmp_path / "log", events), "--store", store)
     lead, red = site.client("lead"), site.client("red")

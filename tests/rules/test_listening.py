@@ -94,6 +94,11 @@ def test_rules_change_in_mid_call_and_a_mistake_changes_nothing(
     monitor.wait_for("stream_end")
     (alert,) = of_type(monitor.events, "alert")
     assert (alert["rule_name"], alert["start"] < 16) == ("late", True)  # the evidence was kept
+    assert [e["rule_name"] for e in monitor.events if "rule_name" in e] == [
+        "strict",
+        "late",
+        "late",
+    ]
     assert (
         len(of_type(monitor.events, "stream_start")),
         kinds(monitor.events).count("rules_error"),

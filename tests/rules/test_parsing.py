@@ -66,6 +66,7 @@ def test_a_file_as_people_save_it_is_read_as_a_clean_one(tmp_path, saved):
         ('webhook = "https://example.com/s3cret"', "", "line 16: webhook_format needs a webhook"),
         ('tags = { queue = ["billing", "Zahlungsrückstand"] }', "", "line 5: billing has the same"),
         ('{ queue = "billing", tier = 1 }', '"queue=billing"', "line 10: tags: it takes a table"),
+        ('webhook_format = "teams"', 'webhook_secret = "whsec_"', "line 16: .* a key in base64"),
         ("tier = 1", "tier = []", "line 10: tags: it takes text"),
         ("[rules.billing]", "[billing]", "line 5: each rule must begin"),
         ("[rules.default]", "[rules]", "line 3: each rule must begin"),
@@ -88,7 +89,31 @@ def test_any_slip_gives_rules_or_a_clear_error(at, n_cut, typed):
 
 @pytest.mark.parametrize("name", ["default", "billing", "vip"])
 def test_setting_a_sensitivity_leaves_the_rest_as_it_was_typed(name):
-    edited = with_sensitivity(CLEAN, name, 0.7, "tuned")
+    text = CLEAN.replace("1.2", "1.2 # agreed")
+    edited = with_sensitivity(text, name, 0.7, EMOTIONS)
     assert parse_rules(edited, EMOTIONS).find(name).alert.sensitivity == 0.7
-    assert set(edited.splitlines()) - set(CLEAN.splitlines()) == {"sensitivity = 0.7 # tuned"}
-    assert len(set(CLEAN.splitlines()) - set(edited.splitlines())) == (name == "default")
+    is_there = name == "default"
+    (line,) = set(edited.splitlines()) - set(text.splitlines())
+    assert line == "sensitivity = 0.7" + " # agreed" * is_there
+    assert len(set(text.splitlines()) - set(edited.splitlines())) == is_there
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'rules = { b = { tags = {queue = "b"} } }',
+        'rules.b.severity = "low"\nrules.b.tags.queue = "b"',
+        "rules = { default.sensitivity = 1.1 }",
+        '[Rules.b]\ntags.queue = "b"\n[rules.default]',
+    ],
+)
+def test_an_unusual_layout_is_edited_rightly_or_not_at_all(text):
+    try:
+        book = parse_rules(with_sensitivity(text, "default", 0.7, EMOTIONS), EMOTIONS)
+    except RulesError as error:
+        assert "give it a line [rules.default]" in str(error)  # noqa: PT017
+    else:
+        assert (book.choose({}).sensitivity, book.find("b")) == (
+            0.7,
+            parse_rules(text, EMOTIONS).find("b"),
+        )

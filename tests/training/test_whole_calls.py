@@ -18,7 +18,7 @@ from streamemo.console.store.users import OPERATOR
 from streamemo.training.evaluation.call_scores import Estimate, median_of, rate_per_hour
 from streamemo.training.evaluation.tuning import Point, choose
 from tests.console.test_store import index
-from tests.helpers import RATE, ROOT, analyse, listen, of_type, refusal, run, run_here
+from tests.helpers import DEMO, RATE, ROOT, analyse, listen, of_type, refusal, run, run_here
 from tests.logs import call_events
 
 
@@ -80,6 +80,7 @@ def test_evaluate_gives_what_listen_does_and_names_the_calls_that_it_got_wrong(
         ("tune --angry angry -o r.toml", "both --angry and --calm"),
         ("tune --angry angry --calm calm --budget 0 -o r.toml", "--budget"),
         ("tune --angry angry --calm calm -o calm/0.wav", "calm/0.wav"),
+        ("tune --angry angry --calm calm --rule billing -o r.toml", "there is no rule billing"),
         ("train --angry angry -o m.joblib", "--angry needs --from"),
         ("train --from classic -o m.joblib", "name what to learn from"),
         ("train --from classic --calm calm -o calm/0.wav", "also an input"),
@@ -89,6 +90,24 @@ def test_evaluate_gives_what_listen_does_and_names_the_calls_that_it_got_wrong(
 def test_a_mistaken_command_says_what_is_wrong(calls, monkeypatch, command, message):
     monkeypatch.chdir(calls)
     assert message in refusal(*command.split(), run=run_here)
+
+
+def test_silence_counts_for_nothing_and_an_agent_is_never_learnt_from(calls, speech, tmp_path):
+    soundfile.write(silent := tmp_path / "silent.wav", np.zeros(60 * RATE), RATE)
+    calm = "--model", "classic", "--calm", calls / "calm/0.wav"
+    assert (
+        as_json("evaluate", *calm, silent)["calm_hours"] == as_json("evaluate", *calm)["calm_hours"]
+    )
+    soundfile.write(agent := tmp_path / "0-agent.wav", speech[640:], RATE)
+    caller = shutil.copy(calls / "calm/0.wav", tmp_path / "0-caller.wav")
+    sides = "evaluate", "--model", "classic", "--calm", agent, caller
+    assert [
+        as_json(*sides, *f)["calm_alerted"] for f in ([], ["--name-pattern", "{call}-{role}"])
+    ] == [0.5, 0]
+    train = "train", "--from", "classic", "-o", tmp_path / "m.joblib", "--calm", caller, "--angry"
+    assert "--roles" in run_here(*train, DEMO).stderr.splitlines()[-1]
+    assert "none of the angry calls" in run_here(*train, silent).stderr
+    assert not (tmp_path / "m.joblib").exists()
 
 
 def test_intervals_are_the_textbooks_and_widen_when_alerts_come_together():
@@ -106,6 +125,7 @@ def test_intervals_are_the_textbooks_and_widen_when_alerts_come_together():
         (100, [0, 0, 0, 0], [1, 2, 2, 2], 1),  # nothing to gain
         (100, [0, 0, 9, 0], [1, 2, 3, 4], 1),  # a lucky point beyond one that fails
         (1, [0, 1, 1, 1], [1, 2, 3, 4], 0.5),  # over the budget as it is
+        (1, [0, 1, 1, 1], [0, 2, 3, 4], 1),  # but a stricter one would catch nothing
     ],
 )
 def test_the_choice_for_a_budget(hours, n_false, n_caught, chosen):
@@ -121,13 +141,14 @@ def test_tunes_curve_is_what_listen_then_does(calls, tmp_path):
     command = "tune", "--angry", calls / "angry", "--model", "classic", "-o", rules
     quiet = run_here(*command, "--calm", calls / "calm/0.wav").stdout
     assert ("needs 36.9 hours" in quiet, "sensitivity = 1.0" in rules.read_text()) == (True, True)
-    tuned = as_json(*command, "--calm", calls / "calm")
-    assert (tuned["false_alerts_per_hour"], tuned["is_within_budget"]) == (0, False)
-    assert (
-        tomllib.loads(rules.read_text())["rules"]["default"]["sensitivity"]
-        == tuned["sensitivity"]
-        < 1
-    )
+    rules.rename(real := tmp_path / "real.toml")
+    rules.symlink_to(real)
+    real.chmod(0o640)
+    tuned = as_json(*command, "--calm", calls / "calm")  # one of which is as angry as the others
+    assert (tuned["caught"] > 0, tuned["is_within_budget"]) == (True, False)
+    written = tomllib.loads(real.read_text())["rules"]["default"]["sensitivity"]
+    assert (written, real.stat().st_mode & 0o777) == (tuned["sensitivity"], 0o640)
+    assert written < 1
     for point in tuned["curve"][3:11:2]:
         rules.write_text(f"[rules.a]\nsensitivity = {point['sensitivity']}")
         alerts = of_type(listen(calls / "angry", "--rules", rules), "alert")
@@ -171,6 +192,8 @@ def test_verdicts_on_alerts_make_it_stricter_and_claim_nothing_of_misses(tmp_pat
         assert tuned["curve"][-1]["false_alerts_per_hour"] == pytest.approx(20 / 10)
         assert "say nothing of the calls that were missed" in run_here(*command).stdout
         judge(db, lambda name: name[0] == "q" and ("wrong" if int(name[5:]) < 20 else "right"))
+    assert as_json(*command, "--budget", 99)["sensitivity"] == 0.833  # it never loosens a rule
+    (tmp_path / "rules.toml").unlink()
     generous = as_json(*command, "--budget", 99)
     assert (generous["sensitivity"], generous["caught"]) == (1, pytest.approx(20 / (20 + 20)))
 

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from datetime import date
 
 from starlette.exceptions import HTTPException
 from starlette.responses import RedirectResponse, Response
@@ -102,6 +103,7 @@ def _what_verdicts_allow(visit: Visit) -> dict[str, object] | None:
     kinds = [clip.is_angry for clip in verdicts.judged_clips(visit.db)]
     setting = verdicts.latest_judged_setting(visit.db)
     return {
+        "today": date.today(),
         "store": shlex.quote(os.path.abspath(visit.console.settings.store)),
         "model": shlex.quote(setting.model if setting else "default"),
         "rule": setting and setting.rule_name and shlex.quote(setting.rule_name),

@@ -8,6 +8,7 @@ from streamemo.calls.totals import DAY, HOUR, group_of, total
 from streamemo.console.store.cases import ALERT, LEAD_S, add_up_cases
 from streamemo.console.store.database import IN_LIST, Database, terms_of, to_json
 from streamemo.console.store.streams import Fold, fold_streams
+from streamemo.console.store.verdicts import Setting
 from streamemo.events import Event
 from streamemo.views.report.csv_file import call_cells
 
@@ -54,7 +55,8 @@ def refold(db: Database, changed: Sequence[str]) -> None:
     for stream, record in fold.records.items():
         # A verdict on an analysis that has been replaced stays with the recording.
         call = calls.get(record) or calls[rows[stream]["file"]]
-        db.execute("UPDATE streams SET call = ? WHERE id = ?", [call, stream])
+        setting = (found := Setting.of(record)) and to_json(found)
+        db.execute("UPDATE streams SET call = ?, setting = ? WHERE id = ?", [call, setting, stream])
         cases = db.execute(
             f"""UPDATE cases SET call = ?2, is_void = ?3 OR (?4 AND kind != '{ALERT}')
             WHERE id > ?1 || '-' AND id < ?1 || '.' RETURNING revision""",

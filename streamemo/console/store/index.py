@@ -9,7 +9,6 @@ from streamemo.console.store import streams
 from streamemo.console.store.call_rows import refold
 from streamemo.console.store.database import IN_LIST, Database, to_json, transaction
 from streamemo.console.store.erasure import delete_calls
-from streamemo.console.store.verdicts import Setting
 from streamemo.events import Event, StreamEnd, StreamStart, Utterance, run_of
 from streamemo.readers.bookmark import Place
 
@@ -118,14 +117,13 @@ class Indexer:
         first = stream.first
         start = first if isinstance(first, StreamStart) else None
         self._db.execute(
-            """INSERT INTO streams VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)
+            """INSERT INTO streams VALUES (?, ?, ?, ?, ?, ?, ?, NULL, ?, ?, ?, NULL)
             ON CONFLICT DO UPDATE SET last_time = excluded.last_time, is_open = excluded.is_open""",
             [
                 *(stream.id, first.node or "", run_of(first), first.stream),
                 first.call or first.stream,
                 start and start.continues,
                 start and start.file and f"{start.file.url}#{start.file.stream}",
-                to_json(Setting.of(start)) if start and start.analysed else None,
                 first.time and first.time.timestamp(),
                 *(stream.last_time, stream.is_open),
             ],

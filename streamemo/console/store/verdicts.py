@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import msgspec
 
+from streamemo.calls.stream_record import StreamRecord
 from streamemo.clips.names import has_expired
 from streamemo.console.store.cases import ALERT, MARKED, RIGHT, WRONG
 from streamemo.console.store.database import Database, to_json, transaction
@@ -24,9 +25,13 @@ class Setting(msgspec.Struct, frozen=True, array_like=True):
     emotions: tuple[str, ...]
 
     @staticmethod
-    def of(start: StreamStart) -> Setting:
+    def of(stream: StreamRecord) -> Setting | None:
+        """A stream's rule may change, so it is that of its last alert, or else of its end."""
+        if not (isinstance(start := stream.first, StreamStart) and start.analysed):
+            return None
+        ruled = stream.alerts[-1] if stream.alerts else stream.end or start
         emotions = start.alert_emotions or (ANGER,)
-        return Setting(start.model, start.rule_name, start.sensitivity or 1.0, emotions)
+        return Setting(start.model, ruled.rule_name, ruled.sensitivity or 1.0, emotions)
 
 
 @dataclass(frozen=True)

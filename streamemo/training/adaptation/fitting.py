@@ -20,7 +20,7 @@ FADING = 0.7  # a site's anger is also taught at down to 30% of its strength
 FEWEST_ROWS, MOST_ROWS = 1500, 12_000  # drawn from the site's utterances
 MEMORY_WEIGHT = 0.3  # of keeping the old answers on the memory, against learning the site's
 DECAY, MOST_STEPS = 0.05, 60
-DOUBTFUL = 0.05  # a label that the first fit finds this likely counts for half in the second
+DOUBTFUL = 0.25  # a label that the first fit finds this likely counts for half in the second
 SITE_PENALTY = 100.0
 N_SITE_ROWS_IN_TREE, ROWS_IN_GROUP = 1000, 20
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from joblib import Parallel, delayed
 
@@ -15,15 +16,18 @@ from streamemo.rules.rule_book import Rule, RuleBook
 from streamemo.runner.classify_file import events_of
 from streamemo.runner.commands import AnalysisSettings
 from streamemo.runner.runner import Runner
-from streamemo.sources.opening import open_path
-from streamemo.sources.options import FeedOptions
+from streamemo.sources.source import Source
 from streamemo.tags import TagFilter
+from streamemo.text import encodable
 from streamemo.training.calls.recordings import Recording
 from streamemo.training.progress import Progress, silent
 
 BATCH_BYTES, BATCH_RECORDINGS = 20_000_000, 25
 SMALL_JOB_BYTES = 30_000_000  # analysed in less time than it takes to start other processes
-_FAILURES = (NoticeKind.SOURCE_ERROR, NoticeKind.STREAM_ERROR)
+NO_SPEECH = "no caller's speech was heard in it"
+_FAILURES = (NoticeKind.SOURCE_ERROR, NoticeKind.STREAM_ERROR, NoticeKind.TRUNCATED)
+
+OpenFile = Callable[[Path], Source]
 
 
 @dataclass(frozen=True)
@@ -33,13 +37,13 @@ class AnalysedCall[T]:
     n_alerts: int
     first_alert_s: float | None
     streams: list[T]  # what was made of the utterances of each that has any
+    lacks_roles: bool = False  # it has two sides, and either may be the agent's
 
 
 @dataclass
 class Analysis[T]:
     calls: list[AnalysedCall[T]] = field(default_factory=list)
     skipped: dict[Recording, str] = field(default_factory=dict)
-    n_without_roles: int = 0  # two sides of which either may be the agent's
 
 
 def analyse[T](
@@ -47,7 +51,7 @@ def analyse[T](
     model: Model,
     digest: Callable[[list[Heard]], T],
     *,
-    options: FeedOptions,
+    open_file: OpenFile,
     rule: Rule | None = None,
     n_jobs: int = -1,
     progress: Progress = silent,
@@ -61,12 +65,11 @@ def analyse[T](
         batches[-1].append(recording)
         n_bytes += recording.path.stat().st_size if recording.path.is_file() else 0
     parallel = Parallel(n_jobs if n_bytes > SMALL_JOB_BYTES else 1, return_as="generator")
-    jobs = (delayed(_analyse_batch)(b, model, digest, options, rule) for b in batches if b)
+    jobs = (delayed(_analyse_batch)(b, model, digest, open_file, rule) for b in batches if b)
     whole = Analysis[T]()
     for part in parallel(jobs):
         whole.calls += part.calls
         whole.skipped |= part.skipped
-        whole.n_without_roles += part.n_without_roles
         progress("The calls", (len(whole.calls) + len(whole.skipped)) / len(recordings), "")
     return whole
 
@@ -75,35 +78,40 @@ def _analyse_batch[T](
     recordings: list[Recording],
     model: Model,
     digest: Callable[[list[Heard]], T],
-    options: FeedOptions,
+    open_file: OpenFile,
     rule: Rule | None,
 ) -> Analysis[T]:
     analysis = Analysis[T]()
     for recording in recordings:
-        events, heard = _events(recording, model, options, rule)
+        events, heard = _events(recording, model, open_file, rule)
         table, notices = CallTable(), [event for event in events if isinstance(event, Notice)]
         for event in events:
             table.add(event)
         calls = summarise([call for call in table.calls() if not call.is_left_out])
         duration_s = sum(call.duration_s - call.unanalysed_s for call in calls)
-        if (failures := [n for n in notices if n.kind in _FAILURES]) or duration_s <= 0:
-            messages = [n.message.removeprefix(f"{recording.path}: ") for n in failures or notices]
-            analysis.skipped[recording] = next(iter(messages), "no side of it is analysed")
+        if failure := next((n.message for n in notices if n.kind in _FAILURES), None):
+            analysis.skipped[recording] = failure.removeprefix(encodable(f"{recording.path}: "))
             continue
-        analysis.n_without_roles += any(n.kind == NoticeKind.ROLES_UNKNOWN for n in notices)
+        if not heard:  # its hours would count as calm, or it would count as a miss
+            is_left_out = not calls and table.streams
+            analysis.skipped[recording] = "it is an agent's side" if is_left_out else NO_SPEECH
+            continue
+        lacks_roles = any(n.kind == NoticeKind.ROLES_UNKNOWN for n in notices)
         alerts_s = [at_s for call in calls if (at_s := call.first_alert_s) is not None]
         n_alerts, streams = sum(call.n_alerts for call in calls), list(map(digest, heard.values()))
         first_s = min(alerts_s, default=None)
-        analysis.calls.append(AnalysedCall(recording, duration_s, n_alerts, first_s, streams))
+        analysis.calls.append(
+            AnalysedCall(recording, duration_s, n_alerts, first_s, streams, lacks_roles)
+        )
     return analysis
 
 
 def _events(
-    recording: Recording, model: Model, options: FeedOptions, rule: Rule | None
+    recording: Recording, model: Model, open_file: OpenFile, rule: Rule | None
 ) -> tuple[list[Event], dict[str, list[Heard]]]:
     heard = defaultdict(list)
     settings = AnalysisSettings(model, "", on_heard=lambda name, each: heard[name].append(each))
-    runner = Runner([open_path(recording.path, options)], settings)
+    runner = Runner([open_file(recording.path)], settings)
     if rule:
         runner.streams.apply_rules(RuleBook((replace(rule, tags=TagFilter({})),)))
     return events_of(runner), heard

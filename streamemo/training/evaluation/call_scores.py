@@ -40,8 +40,8 @@ def hours_to_show(rate: float) -> float:
 
 
 def median_of(values: Sequence[float]) -> Estimate | None:
-    """The interval is between two of the values. With under six, it is less sure than 95%."""
-    if not values:
-        return None
+    """The interval is between two of the values. With under six, no two are sure enough."""
+    if len(values) < 6:
+        return Estimate(float(np.median(values)), 0.0, np.inf) if values else None
     ordered, n_outside = sorted(values), max(int(stats.binom.ppf(TAIL, len(values), 0.5)) - 1, 0)
     return Estimate(float(np.median(values)), ordered[n_outside], ordered[-1 - n_outside])

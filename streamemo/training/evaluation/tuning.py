@@ -28,6 +28,10 @@ class Point:
     caught: Estimate | None  # of all the angry calls, if that can be known
     kept: Estimate | None = None  # of the alerts that were judged right
 
+    @property
+    def gain(self) -> Estimate | None:
+        return self.caught or self.kept
+
 
 def alerts_by_sensitivity(
     model: Model, rule: AlertRule | None, sensitivities: Sequence[float], heard: list[Heard]
@@ -70,9 +74,12 @@ def choose(points: Sequence[Point], budget: float, present: float) -> Point:
 
     To go past the `present` sensitivity, the whole interval must be within the budget. Points are
     tried from the strictest, and the first to fail ends the search, so none passes by luck alone.
+    No budget makes it so strict that it catches nothing.
     """
-    chosen = points[0]
-    for point in points[1:]:
+    useful = [point for point in points if not point.gain or point.gain.value > 0]
+    strictest = min(useful[0].sensitivity, present) if useful else present
+    chosen, *others = [point for point in points if point.sensitivity >= strictest] or points[-1:]
+    for point in others:
         rate, is_bolder = point.false_alerts_per_hour, point.sensitivity > present
         if (rate.high if is_bolder else rate.value) > budget:
             break
