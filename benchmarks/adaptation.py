@@ -15,7 +15,7 @@ import numpy as np
 import soundfile
 from joblib import Parallel, delayed
 
-from benchmarks.calls import N_CALM_OPENING, PHONE_RATE, ScriptWriter, play, splice
+from benchmarks.calls import N_CALM_OPENING, PHONE_RATE, Played, ScriptWriter, play, splice
 from benchmarks.common import STREAMEMO, call_files, print_table, run_parts
 from benchmarks.recordings import measured
 from benchmarks.unseen import NEVER_TRAINED_ON, TRAINED_ON, conversations
@@ -25,6 +25,7 @@ from streamemo.training import load_corpus
 from streamemo.training.calls.analysis import analyse
 from streamemo.training.calls.recordings import Recording
 from streamemo.training.evaluation import tuning
+from tests.helpers import analyse as analyse_file
 
 N_CLIPS, N_ANGRY, N_CALM, WRONG_SHARE = 150, 20, 40, 0.1
 N_TEST_CALLS, N_OTHER_CALLS = 80, 30
@@ -71,7 +72,7 @@ def write_site(folder, clips, n_clips, n_angry, wrong_share):
     return ["train", *arguments, "--from", "default", "-o", folder / "site.joblib"]
 
 
-def adapted(clips, recipe):
+def adapted(clips, recipe, *more):
     """The model, and whether the command said that it was better."""
     if recipe is None:
         return load_model("default"), False
@@ -79,6 +80,7 @@ def adapted(clips, recipe):
         command = [
             *STREAMEMO,
             *map(str, write_site(Path(scratch), clips, *recipe)),
+            *more,
             "--workers",
             "1",
         ]
@@ -132,6 +134,38 @@ def sites(data):
         )
     headings = ["", "Site", "Caught", "Cheerful", "Calm", "Worst change elsewhere"]
     print_table([*headings, "Alerts on conversation", "Peak", "Said to be better"], rows)
+
+
+def with_talk(data, corpus, turn):
+    """The service calls' two sources share no speaker, and nor do the meetings and the interviews."""
+    sources = [
+        [p for p in call_files(data) if p.name.startswith("aws") == s] for s in (True, False)
+    ]
+    for paths, name in zip(sources, ("meetings", "interviews"), strict=True):
+        paths += [clip.path for clip in load_corpus(data / name)]
+    own, unseen = halves(data, corpus, turn)
+    model, _ = adapted(own, (N_CLIPS, 0, 0), *(f"--calm={path}" for path in sources[turn]))
+    talk = [Played(analyse_file(model, path), []) for path in sources[1 - turn]]
+    caught = alerted(model, unseen, "anger", N_TEST_CALLS)
+    return (
+        caught,
+        sum(call.n_alerts > 0 for call in talk),
+        len(talk),
+        max(call.peak for call in talk),
+    )
+
+
+def talk_as_calm(data):
+    """A real site's calm calls are conversation, so its model changes for conversation too."""
+    jobs = (delayed(with_talk)(data, c, turn) for c in NEVER_TRAINED_ON for turn in (0, 1))
+    rows = []
+    for corpus, runs in zip(
+        NEVER_TRAINED_ON, np.reshape(Parallel(-1)(jobs), (-1, 2, 4)), strict=True
+    ):
+        caught, n_alerted, n_played, peak = runs.T
+        share = f"{n_alerted.sum():.0f} of {n_played.sum():.0f}"
+        rows.append([corpus, f"{caught.mean():.0f}", share, f"{peak.max():.2f}"])
+    print_table(["Site", "Caught", "Unseen conversations alerted", "Peak"], rows)
 
 
 def curve_point(data, turn, n_clips):
@@ -221,4 +255,4 @@ def budgets(data):
 
 
 if __name__ == "__main__":
-    run_parts(sites, curve, budgets)
+    run_parts(sites, talk_as_calm, curve, budgets)

@@ -15,12 +15,12 @@ from streamemo.model.model import Model
 from streamemo.training.calls.analysis import AnalysedCall
 from streamemo.training.calls.replay import Track
 
-SMOOTHING = (0.25, 0.5, 0.25)  # anger comes in runs
+SMOOTHING = (1 / 3,) * 3  # anger comes in runs
 USUAL_SHARE = 0.4  # of a call's utterances, those that are least angry are its usual level
 # Shares of the calm calls' utterances: that a rise within a call must pass, that a level alone must
 # pass, and that an angry call's calm must be among.
 RISE_SHARE, LEVEL_SHARE, CALM_SHARE = 0.92, 0.99, 0.8
-FEWEST_ANGRY, MOST_ANGRY = 2, 12  # from one call
+FEWEST_ANGRY, MOST_ANGRY = 3, 12  # from one call
 N_LIVELIEST, N_OTHER_CALM = 8, 24  # from one call
 
 
