@@ -137,7 +137,7 @@ def sites(data):
 
 
 def with_talk(data, corpus, turn):
-    """The service calls' two sources share no speaker, and nor do the meetings and the interviews."""
+    """It hears one source of service calls and one other corpus, so it is tested on new voices."""
     sources = [
         [p for p in call_files(data) if p.name.startswith("aws") == s] for s in (True, False)
     ]
