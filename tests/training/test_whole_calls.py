@@ -198,21 +198,32 @@ def test_verdicts_on_alerts_make_it_stricter_and_claim_nothing_of_misses(tmp_pat
     assert (generous["sensitivity"], generous["caught"]) == (1, pytest.approx(20 / (20 + 20)))
 
 
-@pytest.fixture(scope="module")
-def site(data, default, tmp_path_factory):
-    """The default model, adapted on whole calls of half of nEMO's speakers, a tenth mislabelled."""
-    folder = tmp_path_factory.mktemp("site")
-    own, unseen = halves(data("nemo").parent, "nemo", 0)
+def adapted_to_nemo(data, folder, turn):
+    """The default model, adapted on whole calls of half of the speakers, a tenth mislabelled."""
+    own, unseen = halves(data("nemo").parent, "nemo", turn)
     done = run(*write_site(folder, own, 0, 20, 0.1))
     assert done.returncode == 0, done.stderr
     return folder, load_model(folder / "site.joblib"), unseen, done.stdout
 
 
-def test_an_adapted_model_catches_more_of_new_callers_and_keeps_what_it_knew(site, default, data):
-    folder, model, unseen, said = site
+@pytest.fixture(scope="module")
+def site(data, default, tmp_path_factory):
+    return adapted_to_nemo(data, tmp_path_factory.mktemp("site"), 0)
+
+
+def test_an_adapted_model_catches_more_of_new_callers_and_keeps_what_it_knew(
+    site, default, data, tmp_path
+):
+    """Each speaker is tested once. Either half alone has too few for a figure to mean much."""
+    folder, model, _, said = site
+    gains = [
+        alerted(adapted, unseen, "anger", 24) - alerted(default, unseen, "anger", 24)
+        for _, adapted, unseen, _ in (site, adapted_to_nemo(data, tmp_path, 1))
+    ]
+    assert min(gains) > 0
+    assert np.mean(gains) >= 15
     assert "site.joblib is better than default" in said
     assert f"sounded angry. Check the label of each:\n  {folder / 'calm'}" in said
-    assert alerted(model, unseen, "anger", 24) >= alerted(default, unseen, "anger", 24) + 15
     assert (model.speech_check is not None, model.provenance.method) == (True, "ward")
     for path in call_files(data("calls").parent)[:3]:
         before, after = (of_type(analyse(each, path), "utterance") for each in (default, model))

@@ -72,7 +72,7 @@ def adapt(
     settings: Settings,
     progress: Progress = silent,
 ) -> Adapted:
-    """`examples` are of labelled clips. Of the `settings`, only those that choose the tree's splits count."""
+    """`examples` are of labelled clips. The `settings` only choose the tree's splits."""
     check_adaptable(model)
     site = gather(model, examples, whole_calls, settings.seed)
     if not _is_enough(site.rows):
