@@ -272,6 +272,8 @@ def month(data):
                 name = path.replace(call, "a call").replace(whole, "30 days")
                 rows.append([name, spread([seconds_for(client, path) for _ in range(7)]) + " ms"])
             rows.append(["30 days as CSV", f"{seconds_for(client, f'/history.csv?{whole}'):.1f} s"])
+            seconds, _ = measured("tune", "--store", store, "-o", Path(scratch, "rules.toml"))
+            rows.append(["`tune --store`", f"{seconds:.1f} s"])
             seconds, _ = measured("erase", "--store", store, "--tag", "customer=C0000007")
             rows.append(["`erase --store`", f"{seconds:.1f} s"])
     print_table(["", "Median and worst"], rows)
