@@ -15,6 +15,7 @@ from streamemo.model.model import Model
 from streamemo.text import count, printable
 from streamemo.training import Settings, extract_features
 from streamemo.training.adaptation.adapt import Adapted, adapt, check_adaptable
+from streamemo.training.adaptation.site import gather
 from streamemo.training.calls.analysis import OpenFile
 from streamemo.training.calls.recordings import Recording
 from streamemo.training.calls.replay import Track
@@ -42,8 +43,9 @@ def adapt_model(
     examples = _examples(model, clips, settings, workers or -1)
     if not calls and (examples is None or not len(examples.features)):
         raise StreamemoError("none of the clips can be learnt from")
+    site = gather(model, examples, calls, settings.seed)
     with progress_bars() as progress, threadpool_limits(1):  # its products are small
-        adapted = adapt(model, examples, calls, settings, progress)
+        adapted = adapt(model, site, settings, progress)
     adapted.model.save(output)
     _print_comparison(adapted, start, str(output))
     if not any(not recording.is_angry for recording in recordings):

@@ -1,7 +1,6 @@
 """Adapt a model, set its threshold, and compare it with the starting one on callers kept aside."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,11 +11,10 @@ from streamemo.model.model import Model
 from streamemo.model.provenance import Provenance
 from streamemo.model.tree import Tree
 from streamemo.training.adaptation.fitting import fit_adaptation
-from streamemo.training.adaptation.site import N_FOLDS, Site, SiteCall, gather
+from streamemo.training.adaptation.site import N_FOLDS, Site, SiteCall
 from streamemo.training.alert_threshold import PASSING_SHARE
-from streamemo.training.calls.analysis import AnalysedCall
 from streamemo.training.calls.recordings import Recording
-from streamemo.training.calls.replay import Track, peak_evidence
+from streamemo.training.calls.replay import peak_evidence
 from streamemo.training.corpus.clips import Clip
 from streamemo.training.corpus.fingerprints import pack_fingerprints
 from streamemo.training.extraction.clip_features import Examples
@@ -65,16 +63,9 @@ def check_adaptable(model: Model) -> None:
         )
 
 
-def adapt(
-    model: Model,
-    examples: Examples | None,
-    whole_calls: Sequence[AnalysedCall[Track]],
-    settings: Settings,
-    progress: Progress = silent,
-) -> Adapted:
-    """`examples` are of labelled clips. The `settings` only choose the tree's splits."""
+def adapt(model: Model, site: Site, settings: Settings, progress: Progress = silent) -> Adapted:
+    """Of the `settings`, only those that choose the tree's splits count."""
     check_adaptable(model)
-    site = gather(model, examples, whole_calls, settings.seed)
     if not _is_enough(site.rows):
         raise CorpusError(
             f"adapting needs {FEWEST_UTTERANCES} angry utterances and as many calm ones at least: "
@@ -87,10 +78,6 @@ def adapt(
         return replace(model, adaptations=(*model.adaptations, adaptation))
 
     whole, calls, peaks = adapted_to(site.rows), [], []
-    # It now hears the angry calls' anger better, so it labels them again. The folds keep the first
-    # labels, which owe nothing to a model that has heard the callers whom they keep aside.
-    if any(call.recording.is_angry for call in whole_calls):
-        whole = adapted_to(gather(whole, examples, whole_calls, settings.seed).rows)
     for fold in range(N_FOLDS):
         if _is_enough(others := site.rows.where(site.folds != fold)):
             without = adapted_to(others)
@@ -114,7 +101,7 @@ class _TreeFitter:
     def __init__(self, emotions: tuple[str, ...], settings: Settings, progress: Progress) -> None:
         self.provenance = Provenance(settings.method)
         self._emotions, self._seed, self._progress = emotions, settings.seed, progress
-        self._trainer = replace(settings, svm=SVM).trainer(n_jobs=1)
+        self._trainer = replace(settings, svm=SVM).trainer(1)
         self._first: Tree | None = None
 
     def fit(self, rows: TrainingSet) -> Tree:
