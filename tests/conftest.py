@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 import subprocess
 import threading
 import time
@@ -21,6 +22,10 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 for name in ("STREAMEMO_TOKEN", "STREAMEMO_WEBHOOK", "STREAMEMO_STORE", "TWILIO_AUTH_TOKEN"):
     os.environ.pop(name, None)
+# A child inherits a signal that nohup or a shell's & ignores, but it does not inherit a handler.
+for number in signal.Signals:
+    if number.name in ("SIGHUP", "SIGINT") and signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture(scope="session", autouse=True)
