@@ -143,8 +143,8 @@ def analyse_calls[T](
             "the agent's: name them with --roles"
         )
     left = {call.recording.is_angry for call in analysis.calls}
-    for is_angry in {recording.is_angry for recording in recordings} - left:
-        raise CorpusError(f"none of the {'angry' if is_angry else 'calm'} calls could be analysed")
+    if lost := {recording.is_angry for recording in recordings} - left:
+        raise CorpusError(f"none of the {'angry' if all(lost) else 'calm'} calls could be analysed")
     return analysis.calls
 
 

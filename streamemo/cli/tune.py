@@ -134,10 +134,8 @@ def _on_calls(
     sensitivities = sorted({*tuning.SENSITIVITIES, rule.sensitivity})
     sweep = partial(tuning.alerts_by_sensitivity, model, rule.seconds, sensitivities)
     calls = call_options.analyse_calls(recordings, model, sweep, open_file, workers)
-    calm, place = (
-        [c for c in calls if not c.recording.is_angry],
-        sensitivities.index(rule.sensitivity),
-    )
+    calm = [call for call in calls if not call.recording.is_angry]
+    place = sensitivities.index(rule.sensitivity)
     hours = sum(call.duration_s for call in calm) / 3600
     alerted = [call.recording for call in calm if any(stream[place] for stream in call.streams)]
     return tuning.curve_of_calls(calls, sensitivities, hours), hours, alerted

@@ -149,12 +149,14 @@ class StreamAnalyser:
     def with_rule(self, events: list[Event]) -> list[Event]:
         """Those that name no rule yet came under the present one."""
         rule = self._rule
-        for place, event in enumerate(events) if rule.name else ():
-            if isinstance(event, RuledEvent) and not event.rule_name:
-                event = replace(event, rule_name=rule.name, sensitivity=rule.sensitivity)
-                is_alert = isinstance(event, Alert)
-                events[place] = replace(event, severity=rule.severity) if is_alert else event
-        return events
+
+        def named(event: Event) -> Event:
+            if not isinstance(event, RuledEvent) or event.rule_name:
+                return event
+            event = replace(event, rule_name=rule.name, sensitivity=rule.sensitivity)
+            return replace(event, severity=rule.severity) if isinstance(event, Alert) else event
+
+        return list(map(named, events)) if rule.name else events
 
     def meter(self) -> Meter:
         monitor = self.monitor
