@@ -84,9 +84,7 @@ def save_console():
 if __name__ == "__main__":
     save_console()
     (DOCS / "events.schema.json").write_text(json.dumps(event_schema(), indent=1) + "\n")
-    source = RecordingSource(
-        CALL, FeedOptions(roles=("caller", "agent"), realtime=True), "call.ogg"
-    )
+    source = RecordingSource(CALL, FeedOptions(roles=("caller", "agent"), realtime=True), CALL.name)
     runner = Runner(
         [source], AnalysisSettings(load_model("default"), "default"), tagger=Tagger(TAGS)
     )

@@ -15,6 +15,7 @@ from streamemo.events import (
     Alert,
     AlertEnd,
     AlertEndReason,
+    Cue,
     EndReason,
     Event,
     Notice,
@@ -25,6 +26,7 @@ from streamemo.events import (
     parse_event,
 )
 from streamemo.monitor.alert_rule import AlertRule
+from streamemo.words.examples import Phrases
 
 if TYPE_CHECKING:
     from streamemo.audio.levels import Levels
@@ -32,12 +34,15 @@ if TYPE_CHECKING:
     from streamemo.model.model import Model
     from streamemo.monitor.monitor import Monitor
     from streamemo.runner.classify_file import classify_file
+    from streamemo.words.cue_finder import CueFinder
 
 __all__ = [
     "Alert",
     "AlertEnd",
     "AlertEndReason",
     "AlertRule",
+    "Cue",
+    "CueFinder",
     "EndReason",
     "Event",
     "Levels",
@@ -45,6 +50,7 @@ __all__ = [
     "Monitor",
     "Notice",
     "NoticeKind",
+    "Phrases",
     "StreamEnd",
     "StreamStart",
     "StreamemoError",
@@ -55,6 +61,7 @@ __all__ = [
 ]
 # These load NumPy, which `tail` does not need and `listen` must first limit to one thread.
 _LAZY = {
+    "CueFinder": "words.cue_finder",
     "Levels": "audio.levels",
     "Model": "model.model",
     "load_model": "model.loading",

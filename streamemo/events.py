@@ -12,6 +12,8 @@ UNCERTAIN = "uncertain"
 ANGER, NEUTRAL = "anger", "neutral"
 EMOTIONS = (ANGER, "boredom", "disgust", "fear", "happiness", NEUTRAL, "sadness", "surprise")
 CALLER, AGENT, MIXED = "caller", "agent", "mixed"
+TONE, WORDS = "tone", "words"  # what an alert may rest on
+CUE_KINDS = ("manager", "cancel", "legal", "abuse", "angry")  # users may add their own
 LONGEST_HOLD_S = 1800.0  # a caller who is heard again any later is making another call
 UNSTATED_EPISODE_S = 10.0  # logs of release 0.1.0 do not say when an alert's episode began
 
@@ -77,6 +79,11 @@ class NoticeKind(_OpenEnum):
     CONSOLE_ERROR = auto()
     RULES_CHANGED = auto()
     RULES_ERROR = auto()
+    WORDS_SKIPPED = auto()
+    WORDS_OVERLOAD = auto()
+    WORDS_DOWN = auto()
+    WORDS_UP = auto()
+    WORDS_OFF = auto()
     NODE_LOST = auto()
     NODE_BACK = auto()
     READING = auto()
@@ -207,17 +214,32 @@ class Utterance(_Event, frozen=True, kw_only=True, tag="utterance"):
         return sum([self.probabilities.get(emotion, 0.0) for emotion in emotions])
 
 
+class Cue(_Event, frozen=True, kw_only=True, tag="cue"):
+    """The caller said something of this kind. It never has the words themselves."""
+
+    kind: str
+    start: Seconds
+    at: Seconds
+    score: Annotated[float, msgspec.Meta(ge=0)] | None = None  # the running score, with it
+
+
 class Alert(RuledEvent, frozen=True, kw_only=True, tag="alert"):
-    """An emotion has been sustained for long enough to need a person."""
+    """The caller's tone, words or both need a person."""
 
     rule: str
     emotion: str
     start: Seconds | None = None  # logs of release 0.1.0 do not have it
     at: Seconds
     text: str
+    evidence: tuple[str, ...] = ()  # logs of release 0.1.0 do not have it
+    cues: tuple[str, ...] = ()
     severity: str | None = None
     clip: str | None = None  # the name of its file
     clip_start: Seconds | None = None
+
+    @property
+    def is_by_words_alone(self) -> bool:
+        return self.evidence == (WORDS,)
 
     @property
     def text_with_rule(self) -> str:
@@ -249,6 +271,7 @@ class StreamEnd(RuledEvent, frozen=True, kw_only=True, tag="stream_end"):
     alerts: int
     lost_packets: int
     unanalysed_time: Seconds | None = None  # logs of release 0.1.0 do not have it
+    untranscribed_time: Seconds | None = None  # of speech; None if words were off
     file_streams: int | None = None  # how many its file had, if it is among the last to close
     review: Review | None = None
 
@@ -264,7 +287,7 @@ class Notice(TaggedEvent, frozen=True, kw_only=True, tag="notice"):
     file: File | None = None
 
 
-Event = StreamStart | Utterance | Alert | AlertEnd | StreamEnd | Notice
+Event = StreamStart | Utterance | Cue | Alert | AlertEnd | StreamEnd | Notice
 
 _encoder = msgspec.json.Encoder()
 _decoder: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
@@ -275,7 +298,7 @@ class _SkimmedUtterance(Utterance, frozen=True, kw_only=True, tag="utterance"):
 
 
 _skimmer: msgspec.json.Decoder[Event] = msgspec.json.Decoder(
-    StreamStart | _SkimmedUtterance | Alert | AlertEnd | StreamEnd | Notice
+    StreamStart | _SkimmedUtterance | Cue | Alert | AlertEnd | StreamEnd | Notice
 )
 
 

@@ -28,3 +28,4 @@ class Status:
     n_kernel_drops: int
     lag_s: float
     problem: str | None  # why it is not healthy
+    untranscribed_s: float = 0.0

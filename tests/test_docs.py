@@ -13,11 +13,13 @@ from tests.helpers import DEMO, ROOT, analyse, of_type, parse, run, run_here
 SCHEMA = json.loads((ROOT / "docs/events.schema.json").read_text())
 PAGES = [ROOT / "README.md", ROOT / "models/README.md", *sorted((ROOT / "docs").glob("*.md"))]
 LAYERS = [
-    "arrays errors events files labels nats_cluster processes spreadsheet status tags text",
+    "arrays errors events files hub labels nats_cluster processes spreadsheet status tags text"
+    " transcript",
     "audio",
     "features",
-    "model",
-    "monitor sources calls clips",
+    "model clips",
+    "words",
+    "monitor sources calls",
     "tagging",
     "sinks readers views",
     "console rules",

@@ -89,6 +89,11 @@ class Segmenter:
         return self._seconds(self._frame)
 
     @property
+    def quiet_until_s(self) -> float:
+        """No utterance that is still to end began before this."""
+        return self._seconds(self._held_from if self._start is None else self._start)
+
+    @property
     def offset(self) -> float:
         """The value that silence has on this line."""
         return self._offset.offset

@@ -1,5 +1,6 @@
 """Put together the streams of each call, on one timeline."""
 
+from collections import Counter
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -47,6 +48,12 @@ class CallRecord:
     @property
     def n_alerts(self) -> int:
         return sum([stream.n_alerts for stream in self.streams])
+
+    @property
+    def cues(self) -> Counter[str] | None:
+        """How many it had of each kind, if words were on."""
+        heard = [stream for stream in self.streams if stream.has_words]
+        return Counter(kind for stream in heard for _, kind in stream.cues) if heard else None
 
     @property
     def name(self) -> str:

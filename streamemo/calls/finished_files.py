@@ -42,4 +42,9 @@ def _content(file: File) -> tuple[str, str]:
 
 
 def _is_whole(stream: StreamRecord) -> bool:
-    return stream.end is not None and stream.end.reason not in (EndReason.SHUTDOWN, EndReason.ERROR)
+    end = stream.end
+    return bool(
+        end
+        and end.reason not in (EndReason.SHUTDOWN, EndReason.ERROR)
+        and not end.untranscribed_time
+    )

@@ -16,6 +16,7 @@ from streamemo.calls.unanalysed_time import Coverage, Span
 from streamemo.events import (
     Alert,
     AlertEnd,
+    Cue,
     EndReason,
     Event,
     File,
@@ -56,6 +57,8 @@ class StreamRecord:
     tags: Tags = field(default_factory=lambda: _NOTHING)
     recording_url: str | None = None
     alerts: tuple[Alert, ...] = ()
+    cues: tuple[tuple[float, str], ...] = ()  # each time and kind
+    score: float | None = None  # the running score, as last logged
     alerted_at_s: float | None = None  # when it was last heard to be in an episode, if it still is
     notices: tuple[NoticeKind, ...] = ()  # each kind once
     coverage: Coverage = field(default_factory=Coverage)
@@ -74,6 +77,7 @@ class StreamRecord:
             self.coverage.add(event, self.first)
         self.latest = self.utterance = event
         self.position_s = end_s = event.end
+        self.score = event.score
         self.alerted_at_s = end_s if event.alerting else None
         self.times.append(event.start)
         self.times.append(end_s)
@@ -129,6 +133,11 @@ class StreamRecord:
     def n_alerts(self) -> int:
         n_logged = len(self.alerts)
         return max(n_logged, self.end.alerts) if self.end and self.lacks_start else n_logged
+
+    @property
+    def has_words(self) -> bool:
+        """Whether the log shows that words were on."""
+        return bool(self.cues or (self.end and self.end.untranscribed_time is not None))
 
     @property
     def file(self) -> File | None:
@@ -188,7 +197,9 @@ class StreamRecord:
             if not self.recent:
                 self._compact(event)
         elif isinstance(event, Alert):
-            self.alerts, self.alerted_at_s = (*self.alerts, event), event.at
+            self.alerts, self.alerted_at_s = (*self.alerts, event), max(event.at, self.position_s)
+        elif isinstance(event, Cue):
+            self.cues, self.score = (*self.cues, (event.at, intern(event.kind))), event.score
         elif isinstance(event, AlertEnd):
             self.alerted_at_s = None
         elif isinstance(event, Notice):

@@ -9,7 +9,7 @@ from enum import StrEnum
 from streamemo.calls.call_record import CallPart, CallRecord
 from streamemo.calls.stream_record import StreamRecord
 from streamemo.calls.unanalysed_time import NOTABLE_S
-from streamemo.events import ANGER, MIXED, NEUTRAL, UNCERTAIN, EndReason
+from streamemo.events import ANGER, MIXED, NEUTRAL, UNCERTAIN, EndReason, NoticeKind
 from streamemo.tags import Tags
 
 N_MOOD_UTTERANCES = 3
@@ -47,11 +47,13 @@ class Summary:
     opening: str  # the emotion of its first utterances
     closing: str
     outcome: Outcome
+    cues: Counter[str] | None
 
     @property
-    def trouble(self) -> tuple[int, float, bool, float]:
+    def trouble(self) -> tuple[int, int, float, bool, float]:
         is_incomplete = self.analysed is not Analysed.FULLY
-        return self.n_alerts, self.watched_s, is_incomplete, self.unanalysed_s
+        n_cues = self.cues.total() if self.cues else 0
+        return self.n_alerts, n_cues, self.watched_s, is_incomplete, self.unanalysed_s
 
     @property
     def problems(self) -> list[str]:
@@ -120,6 +122,7 @@ def _summary(call: CallRecord, usual_rule: str) -> Summary:
         opening,
         closing,
         outcome,
+        call.cues,
     )
 
 
@@ -141,6 +144,7 @@ def _side_trouble(side: list[CallPart], watched: tuple[str, ...]) -> tuple[int, 
 def _problems(call: CallRecord) -> list[str]:
     found = [stream.coverage.warning for stream in call.streams]
     found.append(_ending(call))
+    found += ["words skipped" for s in call.streams if NoticeKind.WORDS_SKIPPED in s.notices]
     found += ["it began before these logs" for stream in call.streams if stream.lacks_start]
     return list(dict.fromkeys(filter(None, found)))
 
@@ -178,6 +182,8 @@ def _outcome(
     last = next(stream for stream in reversed(streams) if stream.emotions)
     if closing in watched:
         return Outcome.NOT_CALMED
+    if any(stream.alerts[-1].is_by_words_alone for stream in streams if stream.alerts):
+        return Outcome.UNKNOWN  # a calm voice says nothing of a caller who never raised it
     if last.alerted_at_s is None:
         return Outcome.CALMED
     # In a mixed channel, the last words are as likely to be the agent's.

@@ -1,7 +1,7 @@
 """Add calls up, in all or by their tags, hours or days."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -22,6 +22,7 @@ class Totals:
     duration_s: float = 0.0
     watched_s: float = 0.0
     unanalysed_s: float = 0.0
+    cues: Counter[str] | None = None  # by kind, if words were on for any
 
     def add(self, call: Summary) -> None:
         self.n_calls += 1
@@ -30,6 +31,8 @@ class Totals:
         self.unanalysed_s += call.unanalysed_s
         self.n_analysed += call.analysed is not Analysed.NOT or call.n_alerts > 0
         self.n_incomplete += call.analysed is not Analysed.FULLY
+        if call.cues is not None:
+            self.cues = (self.cues or Counter()) + call.cues
         if call.n_alerts:
             self.n_alerted += 1
             self.n_alerts += call.n_alerts

@@ -30,6 +30,15 @@ from streamemo.cli.options import (
     print_message,
     split_commas,
 )
+from streamemo.cli.words_options import (
+    CueEncoderFolder,
+    Words,
+    WordsLanguage,
+    WordsModel,
+    WordsServer,
+    WordsWorkers,
+    words_settings,
+)
 from streamemo.errors import StreamemoError
 from streamemo.monitor.alert_rule import AlertRule
 from streamemo.sinks.webhook_messages import Webhook, WebhookFormat
@@ -154,6 +163,12 @@ def listen(
     ] = None,
     webhook_format: WebhookKind = WebhookFormat.SLACK,
     rules: RulesPath = None,
+    words: Words = False,
+    words_model: WordsModel = None,
+    words_language: WordsLanguage = None,
+    words_server: WordsServer = None,
+    words_workers: WordsWorkers = None,
+    cue_encoder_dir: CueEncoderFolder = None,
     log: Annotated[
         str | None,
         option(
@@ -279,6 +294,9 @@ def listen(
         raise StreamemoError(
             "TLS needs --tls-cert and a wss:// source or --web; other feeds cannot use it"
         )
+    words_choices = words_model, words_language, words_server, words_workers, cue_encoder_dir
+    if any(words_choices) and not words:
+        raise StreamemoError("nothing is transcribed without --words: add it, or drop its options")
     if web_proxy and not web:
         raise StreamemoError("--web-proxy needs --web")
     if not (clip_days > 0 and clip_megabytes > 0 and (review_sample or 0) >= 0):
@@ -355,6 +373,7 @@ def listen(
         paced=realtime,
         tagger=tagger,
         rules=rules_file,
+        words=words_settings(opened, *words_choices) if words and opened else None,
     )
     if publish:
         from streamemo.sinks.nats import NatsSink

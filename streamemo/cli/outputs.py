@@ -35,7 +35,7 @@ def run(
     caption: str = "",
     *,
     progress: Sink | None = None,
-    subtitle: Callable[[float], str] | None = None,
+    subtitle: Callable[[str, float], str] | None = None,
     on_ready: Callable[[], None] = lambda: None,
     console: tuple[Settings, socket.socket] | None = None,
 ) -> None:
@@ -138,6 +138,8 @@ class _DeferredFailures(StderrSink):
             NoticeKind.CALL_LIST_ERROR,
             NoticeKind.CLIPS_STOPPED,
             NoticeKind.RULES_ERROR,
+            NoticeKind.WORDS_DOWN,
+            NoticeKind.WORDS_OFF,
         )
         self._held += [e for e in events if isinstance(e, Notice) and e.kind in kinds]
 

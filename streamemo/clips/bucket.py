@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from streamemo.clips.folder import ClipFolder, StoredClip
-from streamemo.clips.names import has_expired, is_clip
+from streamemo.clips.names import has_expired, is_clip, with_transcripts
 from streamemo.errors import SinkError
 from streamemo.nats_cluster import TIMEOUT_S, Cluster, explain
 
@@ -40,7 +40,7 @@ class ClipBucket:
 
     def delete(self, names: Iterable[str]) -> None:
         async def delete(bucket: Any) -> None:
-            for name in filter(is_clip, names):
+            for name in with_transcripts(names):
                 await self._delete(bucket, name)
 
         self._use(delete)

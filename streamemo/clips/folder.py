@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from streamemo.clips.names import has_expired, is_clip
+from streamemo.clips.names import has_expired, is_clip, with_transcripts
 from streamemo.errors import SinkError
 
 LONGEST_WRITE_S = 600.0
@@ -55,7 +55,7 @@ class ClipFolder:
         return sorted(clips)
 
     def delete(self, names: Iterable[str]) -> None:
-        for name in filter(is_clip, names):
+        for name in with_transcripts(names):
             (self.path / name).unlink(missing_ok=True)
 
     def delete_expired(self) -> None:

@@ -1,20 +1,25 @@
 """One call, as its page and the review queue show it."""
 
+import contextlib
 from dataclasses import dataclass
 
 from streamemo.calls.call_record import CallPart
 from streamemo.calls.summary import Summary, summarise
 from streamemo.calls.unanalysed_time import UNANALYSED, Span
-from streamemo.clips.names import AFTER_S
+from streamemo.clips.names import AFTER_S, transcript_name
 from streamemo.console.recordings import find_recording
+from streamemo.console.store import listens
 from streamemo.console.store.cases import Case
 from streamemo.console.store.database import snapshot
 from streamemo.console.store.streams import Fold, fold_streams
 from streamemo.console.visit import Visit
+from streamemo.errors import SinkError
 from streamemo.events import Utterance
+from streamemo.transcript import Sentence, Transcript
 from streamemo.views.report.links import recorder_link
 
 MOST_SIDES, MOST_UTTERANCES = 8, 1000  # of a side, the latest are shown
+MOST_TRANSCRIPTS = 20  # of a call's latest clips
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,7 @@ class Side:
     n_earlier: int  # utterances that are not shown
     gaps: list[Span]
     alerts_s: list[float]
+    cues: list[tuple[float, str]]
 
 
 class CallView:
@@ -85,6 +91,17 @@ class CallView:
             return Sound(f"/cases/{case.id}/clip", origin_s)
         return self.sound_at(case.stream, case.at_s)
 
+    def transcript_of(self, case: Case) -> list[Sentence]:
+        """Reading it is recorded, as listening is."""
+        has_words = self.summary.cues is not None or self.is_live
+        if not (case.clip and has_words and case in self._clips[-MOST_TRANSCRIPTS:]):
+            return []
+        with contextlib.suppress(SinkError, ValueError):  # the rest of the page is still of use
+            if data := self._visit.console.read_clip(transcript_name(case.clip)):
+                listens.record_reading(self._visit.db, case.stream, self._visit.user.name)
+                return Transcript.from_json(data).sentences
+        return []
+
     def watched_share(self, utterance: Utterance) -> float:
         return utterance.chance_of(self.summary.watched)
 
@@ -114,6 +131,7 @@ class CallView:
             len(heard) - len(speech),
             [s for part in parts for s in part.spans() if s[2] == UNANALYSED and s[1] > s[0]],
             [part.offset_s + alert.at for part in parts for alert in part.stream.alerts],
+            [(part.offset_s + at_s, kind) for part in parts for at_s, kind in part.stream.cues],
         )
 
 

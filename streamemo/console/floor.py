@@ -30,6 +30,7 @@ NOTICE_SHOWN, MOST_NOTICES = timedelta(minutes=10), 5
 _CLEARED_BY = {
     NoticeKind.CLIPS_RESUMED: NoticeKind.CLIPS_STOPPED,
     NoticeKind.WEBHOOK_UP: NoticeKind.WEBHOOK_DOWN,
+    NoticeKind.WORDS_UP: NoticeKind.WORDS_DOWN,
     NoticeKind.BROKER_UP: NoticeKind.BROKER_DOWN,
     NoticeKind.NODE_BACK: NoticeKind.NODE_LOST,
 }
@@ -124,6 +125,8 @@ class Floor:
         problems = [f"Node {node} is lost, and its calls are not being analysed." for node in nodes]
         if any(n.kind == NoticeKind.SOURCE_ERROR and not n.file for n in self._notices.values()):
             problems.append("One of the monitor's feeds has failed, so calls may be going unheard.")
+        if any(kind == NoticeKind.WORDS_DOWN for _, kind in self._notices):
+            problems.append("Callers' words are not being heard just now. Their tone still is.")
         if self._is_confused:
             problems.append("Two monitors' calls are being mixed up. Give each monitor a --node.")
         return problems
@@ -152,7 +155,7 @@ class Floor:
             stream = self._ids[row.call.streams[0]]
             its_takers = [takers[i] for s in row.call.streams if (i := self._ids[s]) in takers]
             state = _state(row, bool(its_takers))
-            step = (_score(row) or 0.0) // SCORE_STEP
+            step = (row.record.score or 0.0) // SCORE_STEP
             is_routine = state is State.LISTENING and len(rows) > MOST_PROMPT
             news = step if is_routine else row.record.latest
             basis = news, state, its_takers, row.position_s // REDRAW_S
@@ -167,10 +170,6 @@ class Floor:
 
 def _was_just_lost(row: Row, now: datetime) -> bool:
     return row.record.is_lost and row.record.silent_s(now) < LOST_SHOWN_S
-
-
-def _score(row: Row) -> float | None:
-    return row.record.utterance.score if row.record.utterance else None
 
 
 def _silence_s(row: Row) -> float:
@@ -190,7 +189,7 @@ def _state(row: Row, has_open_alert: bool) -> State:
         return State.ON_HOLD
     if _silence_s(row) > SILENT_S:
         return State.SILENT
-    return State.RISING if (_score(row) or 0.0) >= RISING_SCORE else State.LISTENING
+    return State.RISING if (row.record.score or 0.0) >= RISING_SCORE else State.LISTENING
 
 
 def _remarks(row: Row, state: State) -> list[str]:
@@ -198,6 +197,7 @@ def _remarks(row: Row, state: State) -> list[str]:
     loss = row.record.utterance.loss if row.record.utterance else 0.0
     warnings = {s.coverage.warning: None for s in row.call.streams if s.is_live}
     remarks = [row.gap, *warnings, f"{loss:.0%} of its audio lost" * (loss >= NOTABLE_LOSS)]
+    remarks.append("some words skipped" * (NoticeKind.WORDS_SKIPPED in row.record.notices))
     return [*filter(None, remarks), *["its monitor stopped"] * (state is State.LOST)]
 
 
@@ -211,7 +211,8 @@ def _draw(stream: str, row: Row, state: State, takers: list[str | None], now: da
         node=record.first.node,
         tags=tags,
         state=state,
-        score=_score(row),
+        score=record.score,
+        cues=call.cues,
         emotion=record.utterance and record.utterance.emotion,
         length_s=offset_s + row.position_s,
         began_s=now.timestamp() - offset_s - row.position_s if record.is_live else None,

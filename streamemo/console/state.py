@@ -60,3 +60,6 @@ class Console:
 
     def has_clip(self, name: str | None) -> bool:
         return any(place.has(name or "") for place in self.clip_places)
+
+    def read_clip(self, name: str) -> bytes | None:
+        return next(filter(None, (place.read(name) for place in self.clip_places)), None)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from streamemo.clips.bucket import ClipBucket
 from streamemo.clips.folder import ClipFolder
-from streamemo.clips.names import has_expired, is_clip
+from streamemo.clips.names import audio_name, has_expired, is_clip
 from streamemo.console.store import database, erasure
 from streamemo.console.store.streams import stream_id
 from streamemo.erasing.choice import Survey
@@ -58,7 +58,8 @@ class ClipsAndConsole:
         before, found = self._survey.choice.before, set()
         oldest_s = before.timestamp() if before else 0.0
         for place in self.places:
-            here = [c.name for c in place.stored() if c.name in names or c.written_s < oldest_s]
+            stored = [(audio_name(clip.name), clip.written_s) for clip in place.stored()]
+            here = {name for name, written_s in stored if name in names or written_s < oldest_s}
             place.delete([] if self._dry_run else here)
             found.update(here)
         self.n_clips = len(found)

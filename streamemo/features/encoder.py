@@ -5,8 +5,6 @@ mean, deviation and trend over time. For the feed-forward units of both layers: 
 peak in a block.
 """
 
-import contextlib
-import zlib
 from functools import cache
 
 import numpy as np
@@ -14,7 +12,7 @@ import numpy as np
 from streamemo.arrays import Floats
 from streamemo.features.contours import power_spectrum
 from streamemo.features.framing import HOP_S, WINDOW_S, Blocks
-from streamemo.files import cache_folder, write_whole
+from streamemo.features.onnx_session import cached_graph, open_session
 
 GRAPH_VERSION = 3  # a change to the graph changes the features, and so the model format too
 BLOCK_FRAMES, SPARE_FRAMES = 200, 60
@@ -31,13 +29,7 @@ class Encoder:
     """Shared by all streams. Frames of audio in; states and pooled hidden units out."""
 
     def __init__(self, graph: bytes, sample_rate: int) -> None:
-        import onnxruntime
-
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1  # calls run side by side instead
-        options.enable_mem_pattern = False  # it would keep a plan for each length of block
-        options.log_severity_level = 3
-        self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        self._session = open_session(graph)
         self.frame_size, self.hop = round(WINDOW_S * sample_rate), round(HOP_S * sample_rate)
         self._window = np.hanning(self.frame_size + 1)[:-1].astype(np.float32)
 
@@ -51,18 +43,13 @@ class Encoder:
 
 @cache
 def load_encoder(sample_rate: int) -> Encoder:
-    """A cached graph is named by its checksum: with damaged weights it would still run."""
-    stem = f"whisper-tiny-{sample_rate}-v{GRAPH_VERSION}"
-    for path in cache_folder().glob(f"{stem}-*.onnx"):
-        with contextlib.suppress(OSError):
-            graph = path.read_bytes()
-            if path.stem == f"{stem}-{zlib.crc32(graph):08x}":
-                return Encoder(graph, sample_rate)
-    from streamemo.features.whisper.graph import build_graph
-    from streamemo.features.whisper.weights import load_weights
+    def build() -> bytes:
+        from streamemo.features.whisper.graph import build_graph
+        from streamemo.features.whisper.weights import load_weights
 
-    graph = build_graph(load_weights(), sample_rate)
-    write_whole(cache_folder() / f"{stem}-{zlib.crc32(graph):08x}.onnx", graph, private=False)
+        return build_graph(load_weights(), sample_rate)
+
+    graph = cached_graph(f"whisper-tiny-{sample_rate}-v{GRAPH_VERSION}", build)
     return Encoder(graph, sample_rate)
 
 

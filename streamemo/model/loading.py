@@ -33,10 +33,13 @@ def load_model(name_or_path: str | Path = "default") -> Model:
 
 
 def bundled_path(name: str | Path) -> Path:
+    return bundled_folder() / f"{name}.joblib"
+
+
+def bundled_folder() -> Path:
     """A wheel has the models inside the package, and a checkout beside it."""
     package = Path(__file__).parent.parent
-    home = package if (package / "models").is_dir() else package.parent
-    return home / "models" / f"{name}.joblib"
+    return (package if (package / "models").is_dir() else package.parent) / "models"
 
 
 def _check(model: Model) -> None:

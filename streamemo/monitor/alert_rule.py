@@ -1,7 +1,7 @@
 """A rule that the user sets in place of the model's own alert: so many seconds within a window."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from streamemo.errors import StreamemoError
@@ -73,6 +73,7 @@ class NamedRule:
     sensitivity: float = 1.0  # the threshold is divided by it
     seconds: AlertRule | None = None  # with None, the run's usual alert
     severity: str | None = None
+    cue_weights: dict[str, float] = field(default_factory=dict)  # where they are not the usual
 
 
 class RuleScore:

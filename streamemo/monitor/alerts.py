@@ -1,22 +1,26 @@
-"""The alert stage: utterances in, and each episode's `Alert` and `AlertEnd` out."""
+"""The alert stage: utterances and cues in, and each episode's `Alert` and `AlertEnd` out."""
 
 import copy
 import math
+from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
 from msgspec import structs
 
 from streamemo.errors import StreamemoError
-from streamemo.events import Alert, AlertEnd, AlertEndReason, Event
+from streamemo.events import ANGER, TONE, WORDS, Alert, AlertEnd, AlertEndReason, Cue, Event
 from streamemo.model.model import Model
 from streamemo.monitor.alert_rule import AlertRule, RuleScore
 from streamemo.monitor.anger_score import AngerScore
+from streamemo.monitor.cue_score import CueScore, describe_cues
 from streamemo.monitor.evidence import RELEASE, Score, describe, leading_emotion
 from streamemo.monitor.tone import Tone
 
 MOST_IN_DOUBT = 0.75  # the score that is shown while an alert would be held back
 DECIMALS = 3
+MOST_RECENT = 200  # of a caller's scores, for a cue that comes late
+LEAST_TONE = 0.1  # an alert that has enough cues does not mention less
 
 
 class Heard(NamedTuple):
@@ -38,8 +42,13 @@ class AlertTracker:
     """Turns one stream's score into episodes."""
 
     def __init__(self, score: Score) -> None:
-        self._score = score
+        self._score, self._cues = score, CueScore()
+        self._recent: deque[tuple[float, float]] = deque(maxlen=MOST_RECENT)  # times, tone's scores
         self._offset_s = 0.0  # when this stream began, in the score's time
+        self._ended_s = (
+            -1.0
+        )  # what was said until then belongs to an episode or caller that is over
+        self._end_reason = AlertEndReason.CALMED  # tone cannot tell that a cold caller has calmed
         self._in_episode = False
         self._held: Alert | None = None
 
@@ -50,11 +59,13 @@ class AlertTracker:
     def resume(self, earlier: AlertTracker, elapsed_s: float) -> None:
         """Go on from a tracker whose stream began `elapsed_s` before this one."""
         self._score, self._in_episode = copy.deepcopy(earlier._score), earlier._in_episode
-        self._offset_s = earlier._offset_s + elapsed_s
+        self._offset_s, self._end_reason = earlier._offset_s + elapsed_s, earlier._end_reason
+        self._cues = earlier._cues  # shared, since its last cues may be still to come
 
     def restart(self, score: Score, now_s: float) -> list[Event]:
         """What was heard so far was somebody else."""
-        self._score, self._held = score, None
+        self._score, self._cues, self._held = score, CueScore(), None
+        self._ended_s = now_s + self._offset_s
         return self._end(now_s, AlertEndReason.LAPSED)
 
     def change(self, score: Score, now_s: float) -> list[Event]:
@@ -74,37 +85,83 @@ class AlertTracker:
         """
         utterance = tone.utterance
         start_s, end_s = utterance.start + self._offset_s, utterance.end + self._offset_s
-        faded = self._score.at(start_s)
-        score = self._score.add(tone, start_s, end_s)
+        faded = self._score.at(start_s) + self._cues.at(start_s)
+        tone_score = self._score.add(tone, start_s, end_s)
+        score = tone_score + self._cues.at(end_s)
+        self._recent.append((end_s, tone_score))
         before = [] if in_doubt else self.release()
         after: list[Event] = []
         if faded <= RELEASE and score > faded:
             before += self._end(utterance.start, AlertEndReason.LAPSED)
         elif score <= RELEASE:
-            after = self._end(utterance.end, AlertEndReason.CALMED)
+            after = self._end(utterance.end, self._end_reason)
         if score >= 1 and not self._in_episode:
-            self._held = self._held or self._make_alert(utterance.end)
+            self._held = self._held or self._make_alert(end_s, tone_score)
             after = [] if in_doubt else self.release()
-        most = MOST_IN_DOUBT if in_doubt and not self._in_episode else score
-        shown = min(score, most) * 10**DECIMALS // 1 / 10**DECIMALS  # down, so that 1 is an alert
+        shown = self._shown(score, in_doubt)
         return [*before, structs.replace(utterance, score=shown, alerting=self._in_episode), *after]
+
+    def add_cue(self, cue: Cue, weight: float, in_doubt: bool = False) -> list[Event]:
+        """It counts from when it was spoken, so an alert has the same time however late it is."""
+        at_s, before, after = cue.at + self._offset_s, list[Event](), list[Event]()
+        if not self._recent or at_s > self._recent[-1][0]:  # it came as text, with no utterance
+            self._recent.append((at_s, tone_score := self._score.at(at_s)))
+            if tone_score + self._cues.at(at_s) <= RELEASE:
+                before = self._end(cue.start, AlertEndReason.LAPSED)
+        if weight and at_s > self._ended_s:
+            self._cues.add(cue.kind, weight, cue.start + self._offset_s, at_s)
+            if self._in_episode:
+                self._cues.mark_alerted(at_s)
+            elif crossing := self._first_crossing(at_s):
+                self._held = self._held or self._make_alert(*crossing)
+                after = [] if in_doubt else self.release()
+        now_s, tone_score = self._recent[-1]
+        score = self._shown(tone_score + self._cues.at(now_s), in_doubt)
+        return [*before, structs.replace(cue, score=score), *after]
 
     def release(self) -> list[Event]:
         """Any alert that was held back."""
         held, self._held = self._held, None
-        self._in_episode |= held is not None
-        return [held] if held else []
+        if held is None:
+            return []
+        self._in_episode = True
+        self._end_reason = (
+            AlertEndReason.LAPSED if held.is_by_words_alone else AlertEndReason.CALMED
+        )
+        self._cues.mark_alerted(held.at + self._offset_s)
+        return [held]
+
+    def _first_crossing(self, from_s: float) -> tuple[float, float] | None:
+        """A time at which the score was 1 or more, and the tone's part of it."""
+        later = ((time_s, tone) for time_s, tone in self._recent if time_s >= from_s)
+        return next(
+            ((time_s, tone) for time_s, tone in later if tone + self._cues.at(time_s) >= 1), None
+        )
+
+    def _shown(self, score: float, in_doubt: bool) -> float:
+        """Rounded down, so that 1 is an alert."""
+        most = MOST_IN_DOUBT if in_doubt and not self._in_episode else score
+        return float(min(score, most) * 10**DECIMALS // 1 / 10**DECIMALS)
 
     def _end(self, at_s: float, reason: AlertEndReason) -> list[Event]:
-        was_in_episode, self._in_episode = self._in_episode, False
-        return [AlertEnd(at=at_s, reason=reason)] if was_in_episode else []
+        if not self._in_episode:
+            return []
+        self._in_episode, self._ended_s = False, at_s + self._offset_s - 10**-DECIMALS
+        return [AlertEnd(at=at_s, reason=reason)]
 
-    def _make_alert(self, at_s: float) -> Alert:
-        evidence = self._score.evidence
+    def _make_alert(self, at_s: float, tone_score: float) -> Alert:
+        offset_s, cues = self._offset_s, self._cues.counted(at_s)
+        has_tone = tone_score >= LEAST_TONE or self._cues.at(at_s) < 1
+        heard = [piece for piece in self._score.evidence if has_tone and piece.end_s <= at_s]
+        parts = [describe(heard, offset_s)] if heard else ["a tense voice"] * has_tone
+        *others, last = parts + describe_cues(cues, offset_s)
+        start_s = min([piece.start_s for piece in heard] + [cue.start_s for cue in cues])
         return Alert(
             rule=self._score.name,
-            emotion=leading_emotion(evidence),
-            start=round(max(evidence[0].start_s - self._offset_s, 0.0), DECIMALS),
-            at=at_s,
-            text=describe(evidence, self._offset_s),
+            emotion=leading_emotion(heard) if heard else ANGER,
+            start=round(max(start_s - offset_s, 0.0), DECIMALS),
+            at=round(at_s - offset_s, DECIMALS),
+            text=f"heard {', '.join(others)}, and {last}" if others else f"heard {last}",
+            evidence=(TONE,) * has_tone + (WORDS,) * bool(cues),
+            cues=tuple(dict.fromkeys(cue.kind for cue in cues)),
         )

@@ -59,4 +59,4 @@ def describe(evidence: Sequence[Evidence], offset_s: float) -> str:
         parts.append(f"signs of {leading_emotion(evidence)} in {others}")
     start_s, end_s = evidence[0].start_s - offset_s, evidence[-1].end_s - offset_s
     start = clock(start_s) if start_s >= 0 else "before the call was interrupted"
-    return f"heard {' and '.join(parts)}, from {start} to {clock(end_s)}"
+    return f"{' and '.join(parts)}, from {start} to {clock(end_s)}"

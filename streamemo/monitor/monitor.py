@@ -1,7 +1,8 @@
 """The monitor of one stream. It passes samples through the frontend, tone and alert stages."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +14,7 @@ from streamemo.errors import StreamemoError
 from streamemo.events import (
     NEUTRAL,
     Alert,
+    Cue,
     EndReason,
     Event,
     Notice,
@@ -24,13 +26,20 @@ from streamemo.model.model import Model
 from streamemo.monitor.alert_rule import AlertRule
 from streamemo.monitor.alerts import AlertTracker, Heard, make_score
 from streamemo.monitor.background import Background
+from streamemo.monitor.cue_score import USUAL_WEIGHT, CueWeights
 from streamemo.monitor.echo import Echo
 from streamemo.monitor.frontend import Frontend, Segment
 from streamemo.monitor.other_talk import OtherTalk
 from streamemo.monitor.tone import ToneClassifier
+from streamemo.transcript import Sentence
+from streamemo.words.passages import Packer, Passage
+
+if TYPE_CHECKING:  # it needs an extra
+    from streamemo.words.cue_finder import CueFinder
 
 # Audio in the wrong format is loud noise, of which the odd moment may pass for speech.
 LOUD_WITHOUT_SPEECH_S, STRAY_SPEECH_S = 15.0, 1.0
+LONGEST_S = 1e9
 NO_SPEECH = (
     f"loud for {LOUD_WITHOUT_SPEECH_S:g} s, but with no speech: unless it is music or noise, its "
     "format may be wrong"
@@ -43,6 +52,8 @@ class Monitor:
     Monitors are cheap, and any number can share a model. Each method returns the events that it
     completed. No audio is kept unless `on_audio` is given; it is then called with each utterance
     and its samples, at the model's rate. `on_heard` is called with all that the alert stage takes.
+    `on_passage` is called with speech to transcribe. It returns the sentences or, if it cannot wait
+    for them, none; they then go to `add_sentences` when they come.
     """
 
     def __init__(
@@ -52,8 +63,10 @@ class Monitor:
         alert: AlertRule | None = None,
         *,
         sensitivity: float = 1.0,
+        cue_weights: CueWeights | None = None,
         on_audio: Callable[[Utterance, Floats], object] | None = None,
         on_heard: Callable[[Heard], object] | None = None,
+        on_passage: Callable[[Passage], Sequence[Sentence]] | None = None,
     ) -> None:
         if alert:
             alert.require(model.emotions)
@@ -61,7 +74,9 @@ class Monitor:
         self.unanalysed_s = 0.0  # of that, what was skipped as lost or was too long to conceal
         self._model, self._sample_rate, self._on_audio = model, sample_rate, on_audio
         self._on_heard, self._new_score = on_heard, partial(make_score, model, alert, sensitivity)
-        self._frontend = Frontend(model.features, sample_rate, keep_audio=on_audio is not None)
+        self.cue_weights: CueWeights = cue_weights or {}
+        self._on_passage, self._packer = on_passage, Packer(model.features.sample_rate)
+        self._frontend = Frontend(model.features, sample_rate, bool(on_audio or on_passage))
         self._tone = ToneClassifier(model)
         self._alerts = AlertTracker(self._new_score())
         self._others = OtherTalk()
@@ -82,6 +97,11 @@ class Monitor:
     @property
     def loudest_db(self) -> float:
         return self._frontend.segmenter.loudest_db
+
+    @property
+    def unsent_from_s(self) -> float | None:
+        """The start of any utterances that have not yet gone to `on_passage`."""
+        return self._packer.held_from_s
 
     def resume(self, earlier: Monitor, pause_s: float, is_certain: bool = True) -> None:
         """Before any audio: take up the baseline and alert of a caller last heard `pause_s` ago.
@@ -107,8 +127,7 @@ class Monitor:
 
     def feed(self, samples: ArrayLike) -> list[Event]:
         """One channel: floats with full scale at 1, or an array of signed integers."""
-        if self._closed:
-            raise StreamemoError("this monitor is closed: make a new one for a new stream")
+        self._check_open()
         if isinstance(samples, bytes | bytearray):
             raise StreamemoError('bytes do not state their format: use np.frombuffer(data, "<i2")')
         samples = np.asarray(samples, None if isinstance(samples, np.ndarray) else np.float32)
@@ -119,6 +138,25 @@ class Monitor:
             message = "some samples are NaN, infinite or far too large; they count as silence"
             events.append(Notice(kind=NoticeKind.INVALID_SAMPLES, message=message))
         return events
+
+    def feed_text(
+        self, text: str, at_s: float | None = None, finder: CueFinder | None = None
+    ) -> list[Event]:
+        """What the caller said until `at_s`, which by default is the end of the audio so far."""
+        self._check_open()
+        at_s = self.position_s if at_s is None else at_s
+        if not (isinstance(text, str) and 0 <= at_s <= LONGEST_S):
+            raise StreamemoError("feed_text takes a string, and the seconds since the stream began")
+        if finder is None:
+            from streamemo.words.cue_finder import default_finder
+
+            finder = default_finder()
+        at_s = round(at_s, 3)
+        return self.add_sentences([Sentence(at_s, at_s, "", finder.find(text))])
+
+    def add_sentences(self, sentences: Sequence[Sentence]) -> list[Event]:
+        """Those of one passage. Each kind of cue counts once, however often it is repeated."""
+        return self._counted(self._cue_events(sentences))
 
     def gap(self, duration_s: float, lost: bool = False, n_packets: int = 0) -> list[Event]:
         """Time with no samples: silence that was not sent or, if `lost`, missing sound."""
@@ -137,7 +175,8 @@ class Monitor:
 
     def pause(self) -> list[Event]:
         """No audio has come for a while: end the open utterance."""
-        return self._events(self._frontend.pause())
+        events = self._events(self._frontend.pause())
+        return events + self._counted(self._transcribe(self._packer.flush()))
 
     def set_sample_rate(self, sample_rate: int) -> list[Event]:
         events = self._events(self._frontend.set_rate(sample_rate))
@@ -173,24 +212,45 @@ class Monitor:
             unanalysed_time=round(self.unanalysed_s, 3),
         )
 
+    def _check_open(self) -> None:
+        if self._closed:
+            raise StreamemoError("this monitor is closed: make a new one for a new stream")
+
     def _events(self, segments: Iterable[Segment]) -> list[Event]:
         events: list[Event] = []
         segmenter, others = self._frontend.segmenter, self._others
         for segment in segments:
-            events += self._due(segment.boundary.closed_s, segment.boundary.loud_s)
+            boundary = segment.boundary
+            events += self._due(boundary.closed_s, boundary.start_s, boundary.loud_s)
             is_speech = self._model.is_speech(segment.features[None])[0]
-            if is_speech and not others.claims(segment.boundary, events):
+            if is_speech and not others.claims(boundary, events):
                 events += self._analyse(segment)
             segmenter.ignored_db = others.ignored_db if others.is_known else None
-        if self._alerts.is_holding or not self._has_checked_format:  # most packets skip this
-            events += self._due(segmenter.position_s, segmenter.loud_s)
+        if self._alerts.is_holding or self._on_passage or not self._has_checked_format:
+            events += self._due(segmenter.position_s, segmenter.quiet_until_s, segmenter.loud_s)
         return self._counted(events) if events else events
 
-    def _due(self, now_s: float, loud_s: float) -> list[Event]:
+    def _due(self, now_s: float, quiet_until_s: float, loud_s: float) -> list[Event]:
         """The events that time alone brings."""
-        is_due = self._alerts.is_holding and not self._others.background.is_in_doubt(now_s)
-        released = self._alerts.release() if is_due else []
-        return released + self._check_format(loud_s)
+        events = self._transcribe(self._packer.due(now_s, quiet_until_s))
+        if self._alerts.is_holding and not self._others.background.is_in_doubt(now_s):
+            events += self._alerts.release()
+        return events + self._check_format(loud_s)
+
+    def _transcribe(self, passages: list[Passage]) -> list[Event]:
+        send = self._on_passage
+        return [e for passage in passages for e in self._cue_events(send(passage))] if send else []
+
+    def _cue_events(self, sentences: Sequence[Sentence]) -> list[Event]:
+        firsts: dict[str, Cue] = {}
+        for sentence in sentences:
+            for kind in sentence.cues:
+                firsts.setdefault(kind, Cue(kind=kind, start=sentence.start, at=sentence.end))
+        now_s, events = self._frontend.segmenter.position_s, []
+        for kind, cue in firsts.items():
+            weight = self.cue_weights.get(kind, USUAL_WEIGHT)
+            events += self._alerts.add_cue(cue, weight, self._others.background.is_in_doubt(now_s))
+        return events
 
     def _counted(self, events: list[Event]) -> list[Event]:
         self._n_alerts += sum(isinstance(event, Alert) for event in events)
@@ -210,8 +270,9 @@ class Monitor:
             self._on_heard(heard)
         so_far_s = self._emotion_s.get(utterance.emotion, 0.0)
         self._emotion_s[utterance.emotion] = so_far_s + utterance.end - utterance.start
-        if self._on_audio:
-            self._on_audio(next(e for e in events if isinstance(e, Utterance)), segment.audio)
+        for receive in (self._on_audio, self._on_passage and self._packer.add):
+            if receive:
+                receive(next(e for e in events if isinstance(e, Utterance)), segment.audio)
         return events
 
     def _check_format(self, loud_s: float) -> list[Event]:

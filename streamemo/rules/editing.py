@@ -29,7 +29,9 @@ def with_sensitivity(text: str, name: str, sensitivity: float, emotions: Sequenc
 
 def _edited(text: str, name: str, sensitivity: float) -> str:
     document = tomlkit.parse(text)
-    section = next((key for key in document if name in document[key]), "rules")
+    section = next(
+        (key for key in document if key.lower() == "rules" and name in document[key]), "rules"
+    )
     rules = document.setdefault(section, tomlkit.table(is_super_table=True))
     rule = rules.setdefault(name, tomlkit.table())
     rule[next((key for key in rule if tag_key(key) == "sensitivity"), "sensitivity")] = sensitivity

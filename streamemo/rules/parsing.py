@@ -1,17 +1,19 @@
 """Read the text of a rules file. A mistake is named by its line. No I/O."""
 
 import contextlib
-import difflib
 import tomllib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from streamemo.errors import StreamemoError
 from streamemo.events import ANGER
 from streamemo.monitor.alert_rule import AlertRule, NamedRule
+from streamemo.rules.cues import alerting_weights, read_cues
 from streamemo.rules.rule_book import Rule, RuleBook
+from streamemo.rules.tables import Mistake, Path, Table, as_text, as_texts, number_within
 from streamemo.sinks.webhook_messages import Webhook, WebhookFormat, signing_key
-from streamemo.tags import TagFilter, tag_key
+from streamemo.tags import TagFilter
 
 MOST_RULES, LONGEST_NAME = 500, 64
 LOWEST_SENSITIVITY, HIGHEST_SENSITIVITY = 0.25, 2.5
@@ -20,22 +22,16 @@ SETTINGS = (
     "tags",
     "sensitivity",
     "emotions",
+    "alert_on",
     "severity",
     "webhook",
     "webhook_format",
     "webhook_secret",
 )
 
-Path = tuple[str, ...]  # the keys that lead to a value
-
 
 class RulesError(StreamemoError):
     """Its message begins with a line's number, if any one line is at fault."""
-
-
-class _Mistake(Exception):
-    def __init__(self, path: Path, message: str) -> None:
-        self.path, self.message = path, message
 
 
 def parse_rules(text: str, emotions: Sequence[str]) -> RuleBook:
@@ -47,77 +43,66 @@ def parse_rules(text: str, emotions: Sequence[str]) -> RuleBook:
         raise RulesError(f"line {error.lineno}: it is not TOML ({error.msg}){quotes}") from None
     except RecursionError:
         raise RulesError("it is nested too deeply") from None
-    except _Mistake as mistake:
+    except Mistake as mistake:
         line = f"line {_line_of(mistake.path, text)}: " * bool(mistake.path)
         raise RulesError(line + mistake.message) from None
 
 
 def _rule_book(document: dict[str, Any], emotions: Sequence[str]) -> RuleBook:
-    rules: list[Rule] = []
+    sections: dict[str, dict[Path, Any]] = {"rules": {}, "cues": {}}
     for key, tables in document.items():
-        if key.lower() != "rules" or not isinstance(tables, dict):
-            raise _Mistake((key,), "each rule must begin with a line such as [rules.billing]")
-        for name, table in tables.items():
-            rule = _rule((key, name), table, emotions)
-            if twin := next((other for other in rules if other.tags == rule.tags), None):
-                message = f"{name} has the same tags as {twin.alert.name}, so it would never apply"
-                raise _Mistake((key, name), message)
-            rules.append(rule)
-            if len(rules) > MOST_RULES:
-                raise _Mistake((key, name), f"there may be {MOST_RULES} rules")
-    if not rules:
-        raise _Mistake((), "it has no rules; begin one with a line such as [rules.default]")
-    return RuleBook(tuple(rules))
+        if key.lower() not in sections or not isinstance(tables, dict):
+            message = "each rule must begin with a line such as [rules.billing] or [cues.refund]"
+            raise Mistake((key,), message)
+        sections[key.lower()] |= {(key, name): table for name, table in tables.items()}
+    examples, weights = read_cues(sections["cues"])
+    rules: list[Rule] = []
+    for path, table in sections["rules"].items():
+        rule = _rule(path, table, emotions, list(examples), weights)
+        if twin := next((other for other in rules if other.tags == rule.tags), None):
+            message = f"{path[-1]} has the same tags as {twin.alert.name}, so it would never apply"
+            raise Mistake(path, message)
+        rules.append(rule)
+        if len(rules) > MOST_RULES:
+            raise Mistake(path, f"there may be {MOST_RULES} rules")
+    if not (rules or examples):
+        raise Mistake((), "it has no rules; begin one with a line such as [rules.default]")
+    return RuleBook(tuple(rules), examples, NamedRule(cue_weights=weights))
 
 
-def _rule(path: Path, table: Any, model_emotions: Sequence[str]) -> Rule:
+def _rule(
+    path: Path,
+    values: Any,
+    model_emotions: Sequence[str],
+    own_kinds: Sequence[str],
+    weights: dict[str, float],
+) -> Rule:
     name = path[-1]
-    if not (isinstance(table, dict) and 0 < len(name) <= LONGEST_NAME):
-        raise _Mistake(path, "each rule must begin with a line such as [rules.billing]")
-    typed: dict[str, str] = {}
-    for key in table:
-        if (setting := tag_key(key)) not in SETTINGS:
-            alike = difflib.get_close_matches(setting, SETTINGS, 1)
-            fix = alike[0] if alike else ", ".join(SETTINGS)
-            raise _Mistake((*path, key), f"a rule has no setting {key!r}: use {fix}")
-        if typed.setdefault(setting, key) != key:
-            raise _Mistake((*path, key), f"{setting} is set twice")
-
-    def read[T](setting: str, convert: Callable[[Any], T], default: T) -> T:
-        try:
-            return convert(table[typed[setting]]) if setting in typed else default
-        except StreamemoError as error:
-            raise _Mistake((*path, typed[setting]), f"{setting}: {error}") from None
-
+    if not (isinstance(values, dict) and 0 < len(name) <= LONGEST_NAME):
+        raise Mistake(path, "each rule must begin with a line such as [rules.billing]")
+    table = Table(path, values, "a rule", SETTINGS)
+    read, typed = table.read, table.typed
     kind = WebhookFormat(read("webhook_format", _one_of(list(WebhookFormat)), "slack"))
     secret = read("webhook_secret", _secret, None)
     for setting in [s for s in typed if s.startswith("webhook_") and "webhook" not in typed]:
-        raise _Mistake((*path, typed[setting]), f"{setting} needs a webhook in the same rule")
+        raise Mistake((*path, typed[setting]), f"{setting} needs a webhook in the same rule")
+    alerting: dict[str, float] = read(
+        "alert_on", partial(alerting_weights, own_kinds=own_kinds), {}
+    )
     alert = NamedRule(
         name,
-        read("sensitivity", _sensitivity, 1.0),
+        read("sensitivity", number_within(LOWEST_SENSITIVITY, HIGHEST_SENSITIVITY), 1.0),
         read("emotions", lambda value: _seconds_rule(value, model_emotions), None),
         read("severity", _one_of(SEVERITIES), None),
+        weights | alerting,
     )
-    webhook = read("webhook", lambda url: Webhook(_text(url), kind, secret, name), None)
+    webhook = read("webhook", lambda url: Webhook(as_text(url), kind, secret, name), None)
     return Rule(read("tags", _tags, TagFilter({})), alert, webhook)
-
-
-def _text(value: Any) -> str:
-    if not (isinstance(value, str) and value.strip()):
-        raise StreamemoError("it takes text, in double quotes")
-    return value.strip()
-
-
-def _texts(value: Any) -> Iterator[str]:
-    """One or several. A number stands for its digits, as an agent's does."""
-    for each in value if isinstance(value, list) and value else [value]:
-        yield _text(str(each) if type(each) is int else each)
 
 
 def _one_of(choices: Sequence[str]) -> Callable[[Any], str]:
     def convert(value: Any) -> str:
-        if (choice := _text(value).lower()) not in choices:
+        if (choice := as_text(value).lower()) not in choices:
             raise StreamemoError(f"it takes one of {', '.join(choices)}")
         return choice
 
@@ -125,21 +110,13 @@ def _one_of(choices: Sequence[str]) -> Callable[[Any], str]:
 
 
 def _secret(value: Any) -> str:
-    signing_key(secret := _text(value))
+    signing_key(secret := as_text(value))
     return secret
-
-
-def _sensitivity(value: Any) -> float:
-    if type(value) not in (int, float) or not LOWEST_SENSITIVITY <= value <= HIGHEST_SENSITIVITY:
-        raise StreamemoError(
-            f"it takes a number from {LOWEST_SENSITIVITY} to {HIGHEST_SENSITIVITY}, with no quotes"
-        )
-    return float(value)
 
 
 def _seconds_rule(value: Any, model_emotions: Sequence[str]) -> AlertRule | None:
     """Anger alone is what the model's own alert watches for."""
-    rule = AlertRule(",".join(_texts(value)))
+    rule = AlertRule(",".join(as_texts(value)))
     rule.require(model_emotions)
     return None if rule.emotions == (ANGER,) else rule
 
@@ -147,7 +124,7 @@ def _seconds_rule(value: Any, model_emotions: Sequence[str]) -> AlertRule | None
 def _tags(value: Any) -> TagFilter:
     if not isinstance(value, dict):
         raise StreamemoError('it takes a table, as in tags = { queue = "billing" }')
-    return TagFilter.parse((f"{k}={v}" for k in value for v in _texts(value[k])), "it")
+    return TagFilter.parse((f"{k}={v}" for k in value for v in as_texts(value[k])), "it")
 
 
 def _line_of(path: Path, text: str) -> int:

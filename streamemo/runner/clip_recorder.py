@@ -1,8 +1,8 @@
 """Hold a stream's last seconds of audio, and make WAV files of the parts worth hearing. No I/O."""
 
 from collections import deque
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import pairwise
 
 import msgspec
@@ -13,7 +13,8 @@ from streamemo.audio.codecs import make_decoder
 from streamemo.audio.formats import SAMPLE_BYTES, Format
 from streamemo.clips import Clip
 from streamemo.clips.encoding import to_wav
-from streamemo.clips.names import AFTER_S, BEFORE_S, new_name
+from streamemo.clips.names import AFTER_S, BEFORE_S, new_name, transcript_name
+from streamemo.transcript import Sentence, Transcript
 
 LATE_S = 3.0  # an event comes up to about this long after the moment that it names
 HIGHEST_RATE = 16_000
@@ -37,10 +38,23 @@ class Excerpt:
     start_s: float
     end_s: float
     pieces: list[_Piece]
+    sentences: list[Sentence] = field(default_factory=list)
+    has_new_words: bool = False  # since its transcript was last made
 
-    def to_clip(self) -> Clip:
+    def add_sentences(self, sentences: Iterable[Sentence]) -> None:
+        within = [each for each in sentences if each.end > self.start_s and each.start < self.end_s]
+        self.sentences = sorted(self.sentences + within, key=lambda sentence: sentence.start)
+        self.has_new_words |= bool(within)
+
+    def to_files(self) -> list[Clip]:
         samples, sample_rate = self._joined()
-        return self.name, to_wav([samples], sample_rate)
+        return [(self.name, to_wav([samples], sample_rate)), *self.new_transcript()]
+
+    def new_transcript(self) -> list[Clip]:
+        if not self.has_new_words:
+            return []
+        self.has_new_words = False
+        return [(transcript_name(self.name), Transcript(self.sentences).to_json())]
 
     def _joined(self) -> tuple[Floats, int]:
         """With silence where nothing was heard. The format may have changed on the way."""
@@ -75,6 +89,7 @@ class ClipRecorder:
     def __init__(self, lifetime_s: float) -> None:
         self._lifetime_s = lifetime_s
         self._recent: deque[_Piece] = deque()
+        self._said: list[Sentence] = []
         self._growing: list[Excerpt] = []
 
     def add(
@@ -88,6 +103,11 @@ class ClipRecorder:
             if start_s < excerpt.end_s:
                 excerpt.pieces.append(piece)
 
+    def add_sentences(self, sentences: Sequence[Sentence]) -> None:
+        self._said += sentences
+        for excerpt in self._growing:
+            excerpt.add_sentences(sentences)
+
     def excerpt(self, at_s: float) -> Excerpt | None:
         """None if no audio of that time is held."""
         start_s, end_s = at_s - BEFORE_S, at_s + AFTER_S
@@ -95,12 +115,15 @@ class ClipRecorder:
         if not pieces:
             return None
         start_s = round(max(start_s, pieces[0].start_s), 3)
-        self._growing.append(Excerpt(new_name(self._lifetime_s), start_s, end_s, pieces))
-        return self._growing[-1]
+        self._growing.append(excerpt := Excerpt(new_name(self._lifetime_s), start_s, end_s, pieces))
+        excerpt.add_sentences(self._said)
+        return excerpt
 
     def advance(self, position_s: float) -> None:
         """Once the events of the audio so far have been seen, forget what no clip can need."""
-        while self._recent and self._recent[0].end_s < position_s - BEFORE_S - LATE_S:
+        oldest_s = position_s - BEFORE_S - LATE_S
+        while self._recent and self._recent[0].end_s < oldest_s:
             self._recent.popleft()
+        self._said = [sentence for sentence in self._said if sentence.end >= oldest_s]
         if self._growing:
             self._growing = [excerpt for excerpt in self._growing if position_s < excerpt.end_s]

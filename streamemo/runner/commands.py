@@ -14,6 +14,8 @@ from streamemo.monitor.alert_rule import AlertRule, NamedRule
 from streamemo.monitor.alerts import Heard
 from streamemo.sources.frames import Audio, Close, Gap, Note, Reformat, StreamMessage, Unread
 from streamemo.status import Meter
+from streamemo.transcript import Sentence
+from streamemo.words.passages import Passage
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class AnalysisSettings:
     clip_lifetime_s: float | None = None  # with None, no audio is kept
     review_share: float | None = None  # of streams with no alert; with None, nothing is offered
     on_heard: Callable[[str, Heard], object] | None = None  # with a stream's name; needs no worker
+    has_words: bool = False
 
     def __post_init__(self) -> None:
         if self.alert:
@@ -67,7 +70,8 @@ class Start(StreamMessage):
     predecessor: Predecessor | None = None
     restart_at: Meter | None = None  # how far it had come in a worker that died
     may_be_agent: bool = False  # so none of its audio is kept, even if it is analysed
-    rule: NamedRule = NamedRule()
+    is_file: bool = False
+    rule: NamedRule = msgspec.field(default_factory=NamedRule)
 
 
 class SetTreatment(StreamMessage):
@@ -96,6 +100,14 @@ class Forget(StreamMessage):
     """A stream that was closed for now will not be resumed."""
 
 
+class Transcribed(StreamMessage):
+    """The answer to a passage."""
+
+    spans: list[tuple[float, float]]
+    sentences: list[Sentence]
+    problem: str | None = None  # why it was skipped
+
+
 Command = (
     Start
     | SetTreatment
@@ -105,6 +117,7 @@ Command = (
     | Shed
     | ResetBaseline
     | Forget
+    | Transcribed
     | Audio
     | Reformat
     | Gap
@@ -124,3 +137,4 @@ class Results(msgspec.Struct, array_like=True):
     events: list[tuple[int, Event]]  # each with its stream's number
     meters: dict[int, Meter]  # of every stream that the worker still has
     clips: list[Clip] = []
+    passages: list[tuple[int, Passage]] = []  # each with its stream's number

@@ -11,6 +11,7 @@ from streamemo.events import Event
 from streamemo.runner.commands import Batch
 from streamemo.runner.stream_table import StreamTable
 from streamemo.runner.supervision import AnyWorker, SupervisedWorker
+from streamemo.runner.words_queue import WordsQueue
 
 # Each live stream delays the next batch by this much, up to a limit: with many calls, a few
 # packets of each at a time take far less work than one.
@@ -26,12 +27,13 @@ class Dispatcher:
         number: int,
         start_worker: Callable[[], AnyWorker],
         publish: Callable[[list[Event], list[Clip]], None],
+        words: WordsQueue | None,
     ) -> None:
         self.lag_s = 0.0  # how late the last batch's live audio was when it was done
         self.done_s = time.monotonic()  # when that was
         self.ready = threading.Event()
         self._streams, self._number = streams, number
-        self._start_worker, self._publish = start_worker, publish
+        self._start_worker, self._publish, self._words = start_worker, publish, words
 
     def run(self) -> None:
         """Returns once its queue is finished and empty."""
@@ -48,9 +50,11 @@ class Dispatcher:
 
     def _step(self, worker: AnyWorker, batch: Batch, live_since_s: float | None) -> None:
         streams, number = self._streams, self._number
-        batch.urgent = streams.shed(number, batch.now_s, self.lag_s) + streams.take_resets(number)
+        batch.urgent = streams.shed(number, batch.now_s, self.lag_s) + streams.take_urgent(number)
         results = worker.process(batch)
         self._publish(streams.record_results(number, batch, results), results.clips)
+        if self._words:
+            self._words.put(results.passages, partial(streams.send_urgent, number))
         self.done_s = time.monotonic()
         self.lag_s = self.done_s - (live_since_s or self.done_s)
         if live_since_s:

@@ -33,7 +33,8 @@ class ReviewMaterial:
     def process(self, events: list[Event], position_s: float, clips: list[Clip]) -> list[Event]:
         """The events, with their clips named. The clips themselves are appended to `clips`.
 
-        An alert's clip is made at once, and again when the audio after the alert has come.
+        An alert's clip is made at once, and again when the audio after the alert has come. Its
+        transcript is made again whenever more words come.
         """
         if not events and position_s < self._due_s:  # as for nearly every packet
             return events
@@ -41,14 +42,15 @@ class ReviewMaterial:
         for excerpt in self._unfinished[:]:
             if position_s >= excerpt.end_s:
                 self._unfinished.remove(excerpt)
-                clips.append(excerpt.to_clip())
+                clips += excerpt.to_files()
+            clips += excerpt.new_transcript()
         for place, event in enumerate(events):
             if isinstance(event, Utterance):
                 self._consider(event)
             elif isinstance(event, Alert):
                 events[place] = self._with_clip(event, position_s, clips)
             elif isinstance(event, StreamEnd):
-                clips += [excerpt.to_clip() for excerpt in self._unfinished]
+                clips += [file for excerpt in self._unfinished for file in excerpt.to_files()]
                 events[place] = replace(event, review=self._review(clips))
         if self.recorder:
             self.recorder.advance(position_s)
@@ -58,7 +60,7 @@ class ReviewMaterial:
         self._may_be_picked, self._worst_audio = False, None
         if not (excerpt := self._excerpt(alert.at)):
             return alert
-        clips.append(excerpt.to_clip())
+        clips += excerpt.to_files()
         self._unfinished += [excerpt] * (position_s < excerpt.end_s)
         return replace(alert, clip=excerpt.name, clip_start=excerpt.start_s)
 
@@ -80,7 +82,7 @@ class ReviewMaterial:
         kind = ReviewKind.SAMPLE if self._is_sampled else ReviewKind.NEAR_MISS
         review = Review(kind, at=self._worst[2], score=self._worst[0])
         if excerpt := self._worst_audio:
-            clips.append(excerpt.to_clip())
+            clips += excerpt.to_files()
             return replace(review, clip=excerpt.name, clip_start=excerpt.start_s)
         return review
 

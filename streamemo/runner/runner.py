@@ -7,8 +7,10 @@ import traceback
 import uuid
 from collections import deque
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
+from typing import TYPE_CHECKING
 
 from streamemo.clips import Clip
 from streamemo.errors import StreamemoError
@@ -21,15 +23,18 @@ from streamemo.runner.event_stamps import EventStamps
 from streamemo.runner.last_closes import LastCloses
 from streamemo.runner.review_material import without_clip
 from streamemo.runner.stream_table import StreamTable
-from streamemo.runner.supervision import AnyWorker
+from streamemo.runner.supervision import AnyWorker, worker_process
 from streamemo.runner.worker import Worker
-from streamemo.runner.worker_process import WorkerProcess
 from streamemo.sinks import Sink
-from streamemo.sources.frames import NO_STREAM, Note
+from streamemo.sources.frames import NO_STREAM, Frame, Note
 from streamemo.sources.source import Source, SourceKind
 from streamemo.status import HEARTBEAT_S, Status
 from streamemo.tagging.tagger import Tagger
 from streamemo.text import encodable
+
+if TYPE_CHECKING:
+    from streamemo.runner.words_workers import WordsWorkers
+    from streamemo.words.worker import WordsSettings
 
 MAX_STREAMS = 2000
 MOST_DEFAULT_WORKERS = 8
@@ -37,6 +42,7 @@ SOURCE_STOP_S = 1.0  # a source that takes longer to stop is blocked in a read
 STALLED_S = 5.0
 REMINDER_S = 300.0
 RULES_S = 1.0
+LAST_WORDS_S = 10.0  # how long a live monitor that is told to stop waits for them
 INCOMPLETE = (NoticeKind.SOURCE_ERROR, NoticeKind.STREAM_ERROR, NoticeKind.TRUNCATED)
 
 
@@ -61,6 +67,7 @@ class Runner:
         paced: bool = False,
         tagger: Tagger | None = None,
         rules: RulesFile | None = None,
+        words: WordsSettings | None = None,
     ) -> None:
         self.sources = sources
         self.sinks: list[Sink] = []
@@ -70,18 +77,23 @@ class Runner:
         self.finished: list[Source] = []  # read to their ends, or failed
         self._failed_sources: list[Source] = []
         self.is_incomplete = False  # whether any input failed, or was not whole
-        kinds: list[Callable[[AnalysisSettings], AnyWorker]] = [WorkerProcess] * max(n_workers, 1)
-        if not n_workers or not any(source.is_live for source in sources):
+        self._rules, self._is_live = rules, paced or any(source.is_live for source in sources)
+        self._words = self._make_words(words) if words else None
+        settings = replace(settings, has_words=bool(words))
+        queue = self._words.queue if self._words else None
+        kinds: list[Callable[[AnalysisSettings], AnyWorker]] = [worker_process] * max(n_workers, 1)
+        if queue and not self._is_live:  # beside words, tone needs no process
+            kinds = [partial(Worker, transcribe=queue.transcribe)] * len(kinds)
+        elif not n_workers or not any(source.is_live for source in sources):
             kinds[0] = Worker  # with no packets to catch, this process can do a share itself
         self.streams = StreamTable(
             len(kinds), max_streams, settings.analyse_agents, tagger or Tagger()
         )
         self._dispatchers = [
-            Dispatcher(self.streams, number, partial(kind, settings), self._publish)
+            Dispatcher(self.streams, number, partial(kind, settings), self._publish, queue)
             for number, kind in enumerate(kinds)
         ]
         self._stamps, self._paced = EventStamps(self.run_id, node), paced
-        self._rules = rules
         if rules:
             self.streams.apply_rules(rules.book)
         self._stop = threading.Event()
@@ -93,6 +105,7 @@ class Runner:
             self.notify(
                 NoticeKind.NO_ALERTS, "the model has no anger: name others with --alert-emotions"
             )
+        self._check_rules()
 
     def stop(self) -> None:
         """Safe to call from a signal handler: it takes no lock."""
@@ -119,6 +132,8 @@ class Runner:
             problem = "a source has failed"
         elif streams.n_shed or streams.n_waiting or any(source.is_full for source in self.sources):
             problem = "overloaded"
+        elif self._words and self._words.is_down:
+            problem = "words are not being heard"
         return Status(
             n_streams=streams.n_streams,
             n_shed=streams.n_shed,
@@ -127,11 +142,14 @@ class Runner:
             n_kernel_drops=sum(source.n_kernel_drops for source in self.sources),
             lag_s=max(dispatcher.lag_s for dispatcher in self._dispatchers),
             problem=problem,
+            untranscribed_s=self._words.queue.skipped_s if self._words else 0.0,
         )
 
     def run(self, on_ready: Callable[[], None] = lambda: None) -> None:
         threads = [self._spawn(dispatcher.run) for dispatcher in self._dispatchers]
         try:
+            if self._words:
+                self._words.start(self._spawn)
             readers = self._start_sources()
             for dispatcher in self._dispatchers:
                 while not (dispatcher.ready.wait(0.05) or self._stopping):
@@ -149,6 +167,8 @@ class Runner:
         finally:
             self._stop.set()
             self.streams.close()
+            if self._words:
+                self._finish_words(self._words, threads)
             for queue, thread in zip(self.streams.queues, threads, strict=True):
                 queue.finish()
                 while thread.is_alive():
@@ -157,7 +177,27 @@ class Runner:
         if self._failure:
             raise self._failure
 
+    def _make_words(self, settings: WordsSettings) -> WordsWorkers:
+        from streamemo.runner.words_workers import WordsWorkers
+
+        rules = self._rules
+        return WordsWorkers(
+            settings, lambda: rules.book.examples if rules else {}, self.notify, self._is_live
+        )
+
+    def _finish_words(self, words: WordsWorkers, dispatchers: list[threading.Thread]) -> None:
+        """A stream ends only when its last passage has been answered, if only with a refusal."""
+        patience_s = LAST_WORDS_S if self._is_live else 0.0
+        while self.streams.n_streams and all(thread.is_alive() for thread in dispatchers):
+            if self._stopping and (patience_s := patience_s - 0.02) < 0:
+                words.close()
+            time.sleep(0.02)
+        words.close()
+        self.is_incomplete |= bool(words.queue.skipped_s) and not (self._is_live or self._stopping)
+
     def _has_stalled(self) -> bool:
+        if self._words and self._words.queue.n_awaited:
+            return False
         return any(time.monotonic() - each.done_s > STALLED_S for each in self._dispatchers)
 
     def _keep_beating(self) -> None:
@@ -174,8 +214,17 @@ class Runner:
 
     def _follow_rules(self) -> None:
         while self._rules and not self._stop.wait(RULES_S):
+            book = self._rules.book
             self._rules.reload(self.notify)
+            if self._rules.book is not book:
+                self._check_rules()
             self.streams.apply_rules(self._rules.book)
+
+    def _check_rules(self) -> None:
+        if self._rules and self._rules.book.needs_words and not self._words:
+            self.notify(
+                NoticeKind.WORDS_OFF, "the rules have cues, but none is heard without --words"
+            )
 
     def _close_sinks(self) -> None:
         """Last added, first closed, so that the log still gets the others' last notices."""
@@ -222,7 +271,12 @@ class Runner:
                 self.finished.append(source)
 
     def _run_source(self, source: Source) -> None:
-        send = partial(self.streams.send, source)
+        send = partial(
+            self._send_recorded
+            if self._words and not (source.is_live or self._paced)
+            else self.streams.send,
+            source,
+        )
         if source.file is None or self._paced:
             source.run(send, self._stop)
             return
@@ -232,6 +286,11 @@ class Runner:
             is_whole = not self._stop.is_set()
         finally:
             closes.finish(is_whole)
+
+    def _send_recorded(self, source: Source, frames: list[Frame]) -> None:
+        self.streams.send(source, frames)
+        if self._words:
+            self._words.queue.wait_for_room()
 
     def _spawn(self, work: Callable[[], None], *, stops: bool = True) -> threading.Thread:
         def guarded() -> None:

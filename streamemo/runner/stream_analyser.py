@@ -1,7 +1,7 @@
 """One stream inside a worker: decode its audio, and feed that to its `Monitor`."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -13,13 +13,16 @@ from streamemo.audio.levels import Levels
 from streamemo.audio.sniffing import MOST_BYTES, Sniffer
 from streamemo.errors import describe_failure
 from streamemo.events import (
+    AGENT,
     CALLER,
+    MIXED,
     Alert,
     EndReason,
     Event,
     Notice,
     NoticeKind,
     RuledEvent,
+    StreamEnd,
     StreamStart,
 )
 from streamemo.monitor.alert_rule import AlertRule
@@ -35,14 +38,18 @@ from streamemo.runner.commands import (
     SetTreatment,
     Shed,
     Start,
+    Transcribed,
     Treatment,
 )
 from streamemo.runner.review_material import ReviewMaterial
+from streamemo.runner.stream_words import SendPassage, StreamWords
 from streamemo.sources.frames import Audio, Close, Gap, Note, Reformat, Unread
 from streamemo.sources.options import G711
 from streamemo.status import Meter
+from streamemo.transcript import Sentence
 
 LONGEST_BURST_S = 1.0  # a sender that runs further ahead than this is not trusted to stay so
+AHEAD_S = 10.0  # a pipe that brings this much at once is a recording, so it can wait for its words
 SILENT_DB, SILENT_S = -65.0, 5.0  # a caller's whole stream under this level, and at least so long
 
 
@@ -53,16 +60,23 @@ class StreamAnalyser:
         settings: AnalysisSettings,
         earlier: StreamAnalyser | None,
         agents: Mapping[int, Levels],
+        send_passage: SendPassage,
     ) -> None:
         """`agents` has the levels of the worker's agents, by their streams."""
         self.name, self.closed = start.name, False
-        self._rule = start.rule
+        self._rule, self._words = start.rule, None
+        if settings.has_words and start.role != AGENT:
+            self._words = StreamWords(start.stream, send_passage, self._keep_sentences)
+            self._words.is_withheld = start.may_be_agent or start.role == MIXED
+        self._closing: EndReason | None = None  # its audio has ended, but its words may not have
         self.monitor = Monitor(
             settings.model,
             start.format.sample_rate,
             start.rule.seconds or settings.alert,
             sensitivity=start.rule.sensitivity,
+            cue_weights=start.rule.cue_weights,
             on_heard=settings.on_heard and partial(settings.on_heard, start.name),
+            on_passage=self._words.submit if self._words else None,
         )
         self.pause_at_s = math.inf  # if no audio has come by then, the open utterance is over
         self.offset_s = 0.0  # how far into its call it began
@@ -113,12 +127,15 @@ class StreamAnalyser:
                     self._treatment = command.treatment
                 case IgnoreEcho() if command.agent in self._agents:
                     monitor.ignore_echo_of(self._agents[command.agent], command.lead_s)
-                case MayBeAgent() if self.material:
-                    self.material.keep_no_audio()
+                case MayBeAgent():
+                    self._withhold()
+                case Transcribed() if self._words:
+                    events += monitor.add_sentences(self._words.receive(command))
                 case SetRule(rule=rule):
                     events[:], self._rule = self.with_rule(events), rule
                     alert = rule.seconds or self._settings.alert
                     events += monitor.set_alert(alert, rule.sensitivity)
+                    monitor.cue_weights = rule.cue_weights
                 case Shed():
                     self._is_shed = command.is_shed
                 case ResetBaseline():
@@ -128,18 +145,31 @@ class StreamAnalyser:
                 case Note():
                     events.append(self._notice(command.kind, command.message))
                 case Close():
-                    events += self._close(command.reason)
-                    return
+                    events += self.pause()
+                    self._closing = command.reason
+                    break
         events += self._feed(payloads)
-        if now_s is not None and self._start.patience_s is not None:
+        events += self._words.take_notices() if self._words else []
+        if self._closing:
+            is_waiting = self._words and self._words.awaited_from_s is not None
+            events += [] if is_waiting else self._close(self._closing)
+        elif now_s is not None and self._start.patience_s is not None:
             # A sender may send in bursts, so the next audio is due when this has played out.
             received_s = monitor.position_s - began_s
             self._due_s = min(max(self._due_s, now_s) + received_s, now_s + LONGEST_BURST_S)
             self.pause_at_s = self._due_s + self._start.patience_s
 
+    @property
+    def settled_s(self) -> float:
+        """No event that is still to come can be about an utterance that has ended before this."""
+        if self._words is None:
+            return self.monitor.position_s
+        starts_s = self._words.awaited_from_s, self.monitor.unsent_from_s, self.monitor.position_s
+        return min(start_s for start_s in starts_s if start_s is not None)
+
     def pause(self) -> list[Event]:
         self.pause_at_s = math.inf
-        return self.monitor.pause()
+        return self.monitor.pause() + (self._words.take_notices() if self._words else [])
 
     def fail(self, error: Exception, traceback: str) -> list[Event]:
         self.closed = True
@@ -167,6 +197,16 @@ class StreamAnalyser:
     def _notice(self, kind: NoticeKind, message: str) -> Notice:
         return Notice(kind=kind, message=message, at=round(self.monitor.position_s, 3))
 
+    def _withhold(self) -> None:
+        if self.material:
+            self.material.keep_no_audio()
+        if self._words:
+            self._words.is_withheld = True
+
+    def _keep_sentences(self, sentences: Sequence[Sentence]) -> None:
+        if self.material and self.material.recorder:
+            self.material.recorder.add_sentences(sentences)
+
     def _is_analysed(self) -> bool:
         return self._treatment is Treatment.ANALYSE and not self._is_shed
 
@@ -179,7 +219,11 @@ class StreamAnalyser:
             return self._skip(sum(map(self._format.duration_s, payloads)))
         events = self._check_law(self._law, b"".join(payloads)) if self._law else []
         start_s = self.monitor.position_s
-        events += self.monitor.feed(self._decoded(payloads))
+        samples = self._decoded(payloads)
+        if self._words:
+            is_ahead = len(samples) >= AHEAD_S * self._format.sample_rate
+            self._words.may_wait = self._start.is_file or is_ahead
+        events += self.monitor.feed(samples)
         if self.material and self.material.recorder:
             self.material.recorder.add(start_s, self.monitor.position_s, self._format, payloads)
         return events
@@ -246,6 +290,8 @@ class StreamAnalyser:
     def _close(self, reason: EndReason) -> list[Event]:
         self.closed, monitor = True, self.monitor
         events = monitor.close(reason)
+        if self._words and isinstance(end := events[-1], StreamEnd):
+            events[-1] = replace(end, untranscribed_time=round(self._words.skipped_s, 3))
         was_silent = monitor.loudest_db < SILENT_DB and not monitor.unanalysed_s
         if self._start.role == CALLER and was_silent and monitor.position_s > SILENT_S:
             message = "the caller's audio was silent throughout: check the roles and the feed"

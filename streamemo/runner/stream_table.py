@@ -58,7 +58,7 @@ from streamemo.sources.frames import (
     Unread,
 )
 from streamemo.sources.options import UNKNOWN, UNNAMED
-from streamemo.sources.source import Source
+from streamemo.sources.source import Source, SourceKind
 from streamemo.status import Meter
 from streamemo.tagging.tagger import Tagger
 from streamemo.text import encodable
@@ -78,10 +78,11 @@ class _WorkerState:
     n_open: int = 0
     n_analysed: int = 0
     dropped_s: dict[int, float] = field(default_factory=dict)  # by stream
-    resets: list[Command] = field(default_factory=list)
+    urgent: list[Command] = field(default_factory=list)
     # The rest is as of the worker's last batch. Only its dispatcher's thread changes it.
     running: dict[int, Start] = field(default_factory=dict)
     echoes: dict[int, IgnoreEcho] = field(default_factory=dict)
+    closes: dict[int, Close] = field(default_factory=dict)  # of those that wait for their words
     meters: dict[int, Meter] = field(default_factory=dict)
     shedder: Shedder = field(default_factory=Shedder)
 
@@ -189,9 +190,13 @@ class StreamTable:
             commands += [Shed(number, False), Note(number, NoticeKind.RESUMED, "analysed again")]
         return commands
 
-    def take_resets(self, place: int) -> list[Command]:
-        resets = self._workers[place].resets
-        return [resets.pop(0) for _ in range(len(resets))]
+    def send_urgent(self, place: int, command: Command) -> None:
+        """From any thread."""
+        self._workers[place].urgent.append(command)
+
+    def take_urgent(self, place: int) -> list[Command]:
+        urgent = self._workers[place].urgent
+        return [urgent.pop(0) for _ in range(len(urgent))]
 
     def restart(self, place: int) -> list[Command]:
         """The commands with which a new worker goes on from the last batch that was completed."""
@@ -204,7 +209,7 @@ class StreamTable:
                 Shed(number, number in worker.shedder.shed),
                 Note(number, NoticeKind.WORKER_CRASHED, message),
             ]
-        return [*commands, *worker.echoes.values()]
+        return [*commands, *worker.echoes.values(), *worker.closes.values()]
 
     def record_results(self, place: int, batch: Batch, results: Results) -> list[Event]:
         """Record what a worker has done. Returns its events, each with its stream's labels."""
@@ -222,6 +227,8 @@ class StreamTable:
                 worker.echoes[command.stream] = command
             elif isinstance(command, Reformat) and command.stream in running:
                 running[command.stream].format = command.format
+            elif isinstance(command, Close) and command.stream in running:
+                worker.closes[command.stream] = command
         worker.meters, events = results.meters, []
         for number, event in results.events:
             stream = self._unended.get(number)
@@ -229,6 +236,7 @@ class StreamTable:
             if isinstance(event, StreamEnd):
                 del running[number], self._unended[number]
                 worker.echoes.pop(number, None)
+                worker.closes.pop(number, None)
                 worker.shedder.forget(number)
         return events
 
@@ -254,7 +262,7 @@ class StreamTable:
         with self._lock:
             for stream in self._opened.values():
                 if stream.labels.stream == name:
-                    stream.worker.resets.append(ResetBaseline(stream.number))
+                    stream.worker.urgent.append(ResetBaseline(stream.number))
 
     def meters(self) -> dict[str, Meter]:
         """By the names of the streams."""
@@ -348,6 +356,7 @@ class StreamTable:
             patience_s=opened.patience_s,
             predecessor=predecessor,
             may_be_agent=stream.may_be_agent,
+            is_file=source.kind is SourceKind.FILE,
             rule=stream.rule,
         )
         self._command(stream, start)

@@ -1,19 +1,28 @@
 """Replace a worker that dies or hangs."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Protocol
 
 from streamemo.errors import StreamemoError
 from streamemo.events import NoticeKind
-from streamemo.runner.commands import Batch, Command, Results
-from streamemo.runner.worker_process import WorkerDied
+from streamemo.processes import WORKER_NICENESS
+from streamemo.runner.child_process import ChildProcess, WorkerDied
+from streamemo.runner.commands import AnalysisSettings, Batch, Command, Results
+from streamemo.runner.worker import Worker
 from streamemo.sources.frames import NO_STREAM, Note
+
+SILENT_S = 60.0
 
 
 class AnyWorker(Protocol):
     def process(self, batch: Batch) -> Results: ...
 
     def close(self) -> None: ...
+
+
+def worker_process(settings: AnalysisSettings) -> AnyWorker:
+    return ChildProcess(partial(Worker, settings), (Batch, Results), WORKER_NICENESS, SILENT_S)
 
 
 class SupervisedWorker:

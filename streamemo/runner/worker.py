@@ -1,27 +1,44 @@
 """Analyse a share of the streams. No I/O: batches of commands in, events out."""
 
 import traceback
+from collections.abc import Callable
 
 from streamemo.audio.levels import Levels
 from streamemo.clips import Clip
 from streamemo.events import AGENT, Event, Notice, StreamStart
-from streamemo.runner.commands import AnalysisSettings, Batch, Command, Forget, Results, Start
+from streamemo.runner.commands import (
+    AnalysisSettings,
+    Batch,
+    Command,
+    Forget,
+    Results,
+    Start,
+    Transcribed,
+)
 from streamemo.runner.stream_analyser import StreamAnalyser
 from streamemo.sources.frames import NO_STREAM, Close, Note
+from streamemo.words.passages import Passage
 
 
 class Worker:
-    def __init__(self, settings: AnalysisSettings) -> None:
+    """With `transcribe`, a recording waits for its words, so its events come in order."""
+
+    def __init__(
+        self,
+        settings: AnalysisSettings,
+        transcribe: Callable[[int, Passage], Transcribed] | None = None,
+    ) -> None:
         settings.model.features.prepare()
-        self._settings = settings
+        self._settings, self._transcribe = settings, transcribe
         self._streams: dict[int, StreamAnalyser] = {}
         self._resumable: dict[int, StreamAnalyser] = {}
         self._agents: dict[int, Levels] = {}
-        self._clips: list[Clip] = []  # made during this batch
+        self._clips: list[Clip] = []  # these two were made during this batch
+        self._passages: list[tuple[int, Passage]] = []
 
     def process(self, batch: Batch) -> Results:
         events: list[tuple[int, Event]] = []
-        self._clips = []
+        self._clips, self._passages = [], []
         for command in batch.urgent:
             events += [(command.stream, event) for event in self._handle(command.stream, [command])]
         # A stream's payloads are fed together: the cost of a feed hardly depends on its size.
@@ -45,7 +62,7 @@ class Worker:
                 events += [(number, event) for event in self._completed(stream, stream.pause())]
         events.sort(key=lambda pair: not isinstance(pair[1], StreamStart))  # a call's legs together
         meters = {number: stream.meter() for number, stream in self._streams.items()}
-        return Results(events, meters, self._clips)
+        return Results(events, meters, self._clips, self._passages)
 
     def close(self) -> None:
         """A worker in this process holds nothing that must be released."""
@@ -58,7 +75,9 @@ class Worker:
         if isinstance(start := commands[0], Start):
             before = start.predecessor.stream if start.predecessor else NO_STREAM
             earlier = self._resumable.pop(before, None) or self._streams.get(before)
-            self._streams[number] = StreamAnalyser(start, self._settings, earlier, self._agents)
+            self._streams[number] = StreamAnalyser(
+                start, self._settings, earlier, self._agents, self._send_passage
+            )
         if stream := self._streams.get(number):
             try:
                 stream.handle(commands, now_s, events)
@@ -68,8 +87,8 @@ class Worker:
             if stream.closed:
                 del self._streams[number]
                 stream.material = None  # a caller on hold keeps a baseline, but no audio
-                if any(isinstance(command, Close) and command.resumable_s for command in commands):
-                    self._resumable[number] = stream
+            if any(isinstance(command, Close) and command.resumable_s for command in commands):
+                self._resumable[number] = stream
         else:
             notes = (command for command in commands if isinstance(command, Note))
             events += [Notice(kind=n.kind, message=n.message, traceback=n.traceback) for n in notes]
@@ -77,9 +96,15 @@ class Worker:
             self._resumable.pop(number, None)
         return events
 
+    def _send_passage(self, number: int, passage: Passage, may_wait: bool) -> Transcribed | None:
+        if may_wait and self._transcribe:
+            return self._transcribe(number, passage)
+        self._passages.append((number, passage))
+        return None
+
     def _completed(self, stream: StreamAnalyser, events: list[Event]) -> list[Event]:
         """With their rule and their clips named."""
         events = events and stream.with_rule(events)
         if stream.material is None:
             return events
-        return stream.material.process(events, stream.monitor.position_s, self._clips)
+        return stream.material.process(events, stream.settled_s, self._clips)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from streamemo.clips import Clip
 from streamemo.clips.folder import ClipFolder
-from streamemo.clips.names import has_expired
+from streamemo.clips.names import audio_name, has_expired
 from streamemo.errors import StreamemoError
 from streamemo.events import Event, NoticeKind
 from streamemo.files import write_whole
@@ -82,7 +82,8 @@ class ClipSink:
                 if disk.free - n_bytes < min(SPARE_BYTES, SPARE_SHARE * disk.total):
                     raise StreamemoError(f"the disk of {self._folder.path} is nearly full")
                 for name, data in clips:
-                    if name in self._names and not self._folder.has(name):
+                    audio = audio_name(name)
+                    if (audio in self._names or name != audio) and not self._folder.has(audio):
                         continue  # it was erased while it grew
                     write_whole(self._folder.path / name, data)
                     self._names[name] = time.monotonic()
@@ -102,6 +103,8 @@ class ClipSink:
         self._n_bytes = sum(clip.n_bytes for clip in kept)
         while kept and self._n_bytes + room_bytes > self._most_bytes:
             self._n_bytes -= kept.popleft().n_bytes
+        names = {clip.name for clip in kept}
+        kept = deque(clip for clip in kept if audio_name(clip.name) in names)
         unwanted = [clip.name for clip in set(stored).difference(kept)]
         self._folder.delete(unwanted)
         self._folder.delete_drafts()

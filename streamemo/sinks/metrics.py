@@ -7,7 +7,7 @@ from typing import Any
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from streamemo.errors import import_extra
-from streamemo.events import Event, Notice, StreamEnd, Utterance
+from streamemo.events import Cue, Event, Notice, StreamEnd, Utterance
 from streamemo.sources.endpoint import Endpoint
 from streamemo.status import Status
 
@@ -21,6 +21,7 @@ class MetricsSink:
         self._events: Counter[str] = Counter()
         self._emotions: Counter[str] = Counter()
         self._notices: Counter[str] = Counter()
+        self._cues: Counter[str] = Counter()
         self._unanalysed_s = 0.0
         registry = prometheus.CollectorRegistry()
         registry.register(self)
@@ -38,6 +39,7 @@ class MetricsSink:
         self._events.update(event.type for event in events)
         self._emotions.update(event.emotion for event in events if isinstance(event, Utterance))
         self._notices.update(event.kind for event in events if isinstance(event, Notice))
+        self._cues.update(event.kind for event in events if isinstance(event, Cue))
         self._unanalysed_s += sum(
             e.unanalysed_time or 0 for e in events if isinstance(e, StreamEnd)
         )
@@ -53,6 +55,7 @@ class MetricsSink:
         yield gauge("streamemo_shed_streams", "Streams shed", now.n_shed)
         yield gauge("streamemo_waiting_streams", "Streams past the limit", now.n_waiting)
         yield counter("streamemo_unanalysed_seconds", "Of ended streams", self._unanalysed_s)
+        yield counter("streamemo_untranscribed_seconds", "Speech skipped", now.untranscribed_s)
         yield gauge("streamemo_lag_seconds", "Delay of analysis", now.lag_s)
         yield counter("streamemo_lost_packets", "Packets missed", now.n_lost_packets)
         yield counter("streamemo_kernel_drops", "Packets the kernel dropped", now.n_kernel_drops)
@@ -61,6 +64,7 @@ class MetricsSink:
             ("events", "type", self._events),
             ("utterances", "emotion", self._emotions),
             ("notices", "kind", self._notices),
+            ("cues", "kind", self._cues),
         ):
             family = counter(f"streamemo_{name}", f"{name.title()} by {label}", labels=[label])
             for value, number in list(counts.items()):

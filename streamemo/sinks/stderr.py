@@ -26,15 +26,23 @@ class StderrSink:
     def __init__(self) -> None:
         self._outbox = Outbox(_print, MOST_LINES)
         self._tracebacks: set[str] = set()
+        self._skip_causes: set[str] = set()
 
     def write(self, events: Sequence[Event]) -> None:
         notices = [e for e in events if isinstance(e, Notice)]
-        if lines := [message_line(n) for n in notices if not (n.stream and n.kind in _LOG_ONLY)]:
+        if lines := [message_line(notice) for notice in notices if self._is_told(notice)]:
             self._outbox.offer(lines)
         for traceback in filter(None, (notice.traceback for notice in notices)):
             if traceback not in self._tracebacks and len(self._tracebacks) < MOST_TRACEBACKS:
                 self._tracebacks.add(traceback)
                 self._outbox.offer(list(map(printable, traceback.splitlines())))
+
+    def _is_told(self, notice: Notice) -> bool:
+        if notice.kind == NoticeKind.WORDS_SKIPPED:  # once for each cause, of however many calls
+            is_new = (cause := notice.message.partition(": ")[2]) not in self._skip_causes
+            self._skip_causes.add(cause)
+            return is_new
+        return not (notice.stream and notice.kind in _LOG_ONLY)
 
     def close(self) -> None:
         self._outbox.close(timeout_s=1)

@@ -13,6 +13,7 @@ from streamemo.calls.unanalysed_time import UNANALYSED, Span
 from streamemo.events import ANGER
 from streamemo.tags import describe_tags
 from streamemo.text import clock, count, printable
+from streamemo.transcript import describe_counts, describe_cue
 from streamemo.views.timeline import style_of
 
 MOST_GROUPS = 400
@@ -36,6 +37,7 @@ def make_templates(package: str, folder: str) -> jinja2.Environment:
     )
     templates.filters |= {"clock": clock, "count": count, "tags": describe_tags}
     templates.filters |= {"number": "{:,}".format, "percent": "{:.0%}".format}
+    templates.filters |= {"cue": describe_cue, "cue_counts": describe_counts}
     templates.globals |= {"colour": lambda emotion: style_of(emotion).web}
     templates.globals |= {"timeline": timeline, "small_group": SMALL_GROUP}
     return templates

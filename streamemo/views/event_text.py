@@ -1,11 +1,14 @@
 """Events as lines of text for a person."""
 
+import math
+
 from streamemo.calls.unanalysed_time import describe_unanalysed
 from streamemo.events import (
     UNCERTAIN,
     Alert,
     AlertEnd,
     AlertEndReason,
+    Cue,
     Event,
     Notice,
     StreamEnd,
@@ -14,6 +17,7 @@ from streamemo.events import (
 )
 from streamemo.tags import describe_tags
 from streamemo.text import clock, count, printable
+from streamemo.transcript import describe_cue
 from streamemo.views.timeline import style_of
 
 
@@ -35,6 +39,8 @@ def describe(event: Event) -> tuple[str, str]:
             return f"{clock(event.start)}  {describe_emotion(event)}", style_of(
                 event.emotion
             ).terminal
+        case Cue():
+            text, style = f"{clock(event.at)}  heard {describe_cue(event.kind)}", "bold yellow"
         case Alert():
             text, style = f"ALERT  {event.text_with_rule}", "bold red"
         case AlertEnd():
@@ -48,8 +54,12 @@ def describe(event: Event) -> tuple[str, str]:
             parts += [f"{count(event.lost_packets, 'packet')} lost"] * bool(event.lost_packets)
             if gap := describe_unanalysed(event.unanalysed_time or 0.0):
                 parts.append(gap)
+            if event.untranscribed_time:
+                parts.append(
+                    f"{clock(math.ceil(event.untranscribed_time))} of speech not transcribed"
+                )
             text = f"ended ({event.reason}) after {clock(event.duration)}: {', '.join(parts)}"
-            style = "yellow" if gap else "dim"
+            style = "yellow" if gap or event.untranscribed_time else "dim"
         case Notice():
             text, style = f"notice: {event.message}", "yellow"
     return printable(text), style

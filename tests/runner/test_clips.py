@@ -154,7 +154,7 @@ def test_a_clip_keeps_its_timeline_whatever_the_chunks_and_gaps(steps):
         if not is_gap:
             recorder.add(start_s, len(line) / RATE, Format("s16le", RATE), [raw(samples)])
     excerpt = recorder.excerpt(len(line) / RATE)
-    clip = soundfile.read(io.BytesIO(excerpt.to_clip()[1]))[0]
+    clip = soundfile.read(io.BytesIO(excerpt.to_files()[0][1]))[0]
     assert not line[-20 * RATE :][: -len(clip) - 8].any()
     assert (clip != line[-len(clip) :]).sum() <= 8 * len(steps) + 8  # its start is rounded to 1 ms
 

@@ -36,7 +36,7 @@ class Node(Source):
 
     def step(self, frames, now_s, lag_s=0.0, crash=False):
         self.table.send(self, frames)
-        urgent = self.table.shed(0, now_s, lag_s) + self.table.take_resets(0)
+        urgent = self.table.shed(0, now_s, lag_s) + self.table.take_urgent(0)
         batch = Batch(self.table.queues[0].take()[0].commands, now_s, urgent)
         restart = self.table.restart(0) if crash else []
         self.worker = Worker(self.settings) if crash else self.worker

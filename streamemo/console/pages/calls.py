@@ -19,10 +19,9 @@ def show_call(visit: Visit) -> Response:
 
 def send_clip(visit: Visit) -> Response:
     case = found(visit.allowed_cases.get(visit.request.path_params["case"]))
-    for place in visit.console.clip_places:
-        if case.clip and (data := place.read(case.clip)):
-            listens.record_listen(visit.db, case.stream, case.clip, visit.user.name)
-            return Response(data, media_type="audio/wav")
+    if case.clip and (data := visit.console.read_clip(case.clip)):
+        listens.record_listen(visit.db, case.stream, case.clip, visit.user.name)
+        return Response(data, media_type="audio/wav")
     raise HTTPException(404, "The clip is not there. It may have expired, or not have been kept.")
 
 

@@ -70,7 +70,7 @@ function follow() {
     head.hidden = player.hidden;
     head.style.left = `${(100 * (at - chart.dataset.from)) / chart.dataset.length}%`;
   }
-  for (const row of $$(".speech[data-start]")) {
+  for (const row of $$("[data-start]")) {
     row.classList.toggle("playing", !audio.paused && row.dataset.start <= at && at < row.dataset.end);
   }
   if (!audio.paused) requestAnimationFrame(follow);

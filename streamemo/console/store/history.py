@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
+from typing import Any
 
 import msgspec
 
@@ -96,7 +97,9 @@ class History:
         groups: dict[str, dict[str, JudgedTotals]] = {key: {} for key in ("", *GROUPINGS)}
         groups[HOUR] = {f"{hour:02}:00": JudgedTotals() for hour in HOURS_ALWAYS_SHOWN}
         for key, value, *counts, pick_ups in sorted(rows, key=lambda row: group_order(row[1])):
-            named = dict(zip(("n_calls", *_SUMS), (n or 0 for n in counts), strict=True))
+            named: dict[str, Any] = dict(
+                zip(("n_calls", *_SUMS), (n or 0 for n in counts), strict=True)
+            )
             groups[key][value] = JudgedTotals(**named, listed_pick_ups=pick_ups)
         return groups[""][""], [Breakdown.of(key, groups[key], JudgedTotals) for key in GROUPINGS]
 
@@ -126,7 +129,8 @@ class History:
             FROM calls WHERE {where} ORDER BY day, hour, began, name""",
             [*tags, *tags, *parameters],
         ):
-            cells = [*msgspec.json.decode(row["cells"]), *row[2:5]]
+            cells = msgspec.json.decode(row["cells"])  # a stored row may lack the newest columns
+            cells += [*[None] * (len(CALL_COLUMNS) - len(cells)), *row[2:5]]
             cells.append((row["pick_ups_s"] or "").partition(",")[0])
             yield [*cells, as_cell(row["closers"] or ""), as_cell(row["notes"] or "")], _tags(row)
 

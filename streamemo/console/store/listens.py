@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from streamemo.console.store.cases import Scope
 from streamemo.console.store.database import IN_LIST, Database, to_json, where_tags
 
-RECORDING = "recording"
+RECORDING, TRANSCRIPT = "recording", "transcript"
 SAME_LISTEN_S = 60.0  # a browser fetches one sound in several requests
+SAME_READING_S = 3600.0  # an open page renews itself
 
 _ACTIVITY = """
 WITH activity AS (
@@ -24,12 +25,18 @@ LEFT JOIN streams ON streams.id = activity.stream LEFT JOIN calls ON calls.id = 
 """
 
 
-def record_listen(db: Database, stream: str, audio: str, user: str) -> None:
+def record_listen(
+    db: Database, stream: str, audio: str, user: str, same_s: float = SAME_LISTEN_S
+) -> None:
     db.execute(
         """INSERT INTO listens (stream, audio, user, time) SELECT ?1, ?2, ?3, ?4 WHERE NOT EXISTS (
         SELECT 1 FROM listens WHERE stream = ?1 AND audio = ?2 AND user = ?3 AND time > ?4 - ?5)""",
-        [stream, audio, user, time.time(), SAME_LISTEN_S],
+        [stream, audio, user, time.time(), same_s],
     )
+
+
+def record_reading(db: Database, stream: str, user: str) -> None:
+    record_listen(db, stream, TRANSCRIPT, user, SAME_READING_S)
 
 
 def listens_to(db: Database, streams: Sequence[str]) -> list[sqlite3.Row]:

@@ -10,7 +10,7 @@ from streamemo.clips.names import has_expired
 from streamemo.console.store.cases import ALERT, MARKED, RIGHT, WRONG
 from streamemo.console.store.database import Database, to_json, transaction
 from streamemo.console.store.streams import read_lines
-from streamemo.events import ANGER, StreamStart, Utterance, parse_events
+from streamemo.events import ANGER, TONE, Alert, Cue, StreamStart, Utterance, parse_events
 
 # With fewer, a command would only say that it cannot tell.
 ENOUGH_TO_TUNE, ENOUGH_ANGRY, ENOUGH_CALM = 30, 20, 20
@@ -53,9 +53,12 @@ class JudgedAlerts:
 
 
 def judged_clips(db: Database) -> list[JudgedClip]:
-    """Those about anger that have not expired. Marking a call as missed judges its clip too."""
+    """Those about anger that have not expired. Marking a call as missed judges its clip too.
+
+    A verdict that may rest on the caller's words alone says nothing of their tone.
+    """
     rows = db.execute(
-        f"""SELECT clip, kind, calls.name, n_missed, verdict,
+        f"""SELECT clip, kind, cases.stream, at_s, calls.name, n_missed, verdict,
             coalesce(cases.tags ->> 'customer', cases.tags ->> 'from', calls.stream) AS caller
         FROM cases JOIN calls ON calls.id = cases.call JOIN streams ON streams.id = cases.stream
         WHERE cases.call IN (SELECT call FROM cases WHERE closed IS NOT NULL)
@@ -64,10 +67,11 @@ def judged_clips(db: Database) -> list[JudgedClip]:
         [to_json([ANGER])],
     )
     clips = []
-    for clip, kind, call, n_missed, verdict, caller in rows:
+    for clip, kind, stream, at_s, call, n_missed, verdict, caller in rows.fetchall():
         verdict = WRONG if kind != ALERT and n_missed else verdict
-        if verdict and not has_expired(clip):
-            clips.append(JudgedClip(clip, (kind == ALERT) == (verdict == RIGHT), caller, call))
+        is_angry = (kind == ALERT) == (verdict == RIGHT)
+        if verdict and not has_expired(clip) and not (is_angry and _by_words(db, stream, at_s)):
+            clips.append(JudgedClip(clip, is_angry, caller, call))
     return clips
 
 
@@ -106,7 +110,8 @@ def judged_alerts(db: Database, rule_name: str | None) -> JudgedAlerts | None:
         WHERE kind = '{ALERT}' AND NOT is_void AND setting = ?""",
         latest,
     )
-    peaks = [(_peak(db, *span), verdict) for *span, verdict in alerts.fetchall()]
+    found = [(_peak(db, *span), verdict) for *span, verdict in alerts.fetchall()]
+    peaks = [(peak, verdict) for peak, verdict in found if peak]
     return JudgedAlerts(msgspec.json.decode(latest[0], type=Setting), totals[0], peaks, *totals[1:])
 
 
@@ -119,7 +124,20 @@ def clip_places(db: Database) -> list[str]:
     return [place for (place,) in db.execute("SELECT place FROM clip_places")]
 
 
-def _peak(db: Database, stream: str, from_s: float, to_s: float) -> float:
+def _by_words(db: Database, stream: str, at_s: float) -> bool:
+    """Whether a stream had cues, and no alert at that time in which tone had a part."""
+    lines = read_lines(db, stream)
+    events = parse_events([line for line in lines if b'"utterance"' not in line])
+    is_heard = any(isinstance(e, Alert) and e.at == at_s and TONE in e.evidence for e in events)
+    return not is_heard and any(isinstance(event, Cue) for event in events)
+
+
+def _peak(db: Database, stream: str, from_s: float, to_s: float) -> float | None:
+    """None if cues had a part in the alert, since a sensitivity does not change what they weigh."""
     events = parse_events(read_lines(db, stream), skim=True)
+    first_cue_s = min((e.at for e in events if isinstance(e, Cue) and e.at > from_s), default=to_s)
+    if any(isinstance(event, Alert) and event.at == from_s and event.cues for event in events):
+        return None
+    to_s = min(to_s, first_cue_s)
     scores = (e.score or 0 for e in events if isinstance(e, Utterance) and from_s <= e.end <= to_s)
     return max([1.0, *scores])

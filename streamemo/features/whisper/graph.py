@@ -4,13 +4,11 @@ Input `power` is a power spectrogram, (n_frames, n_bins), with n_frames a multip
 Outputs are `states` and `hidden`, of n_frames / 4 rows each: see `features/encoder.py`.
 """
 
-from typing import Any
-
 import librosa
 import numpy as np
-from onnx import TensorProto, helper, numpy_helper
 
 from streamemo.arrays import Floats
+from streamemo.features.onnx_graph import Graph
 
 N_MELS, WIDTH, N_HEADS = 80, 384, 6
 MOST_POSITIONS = 256
@@ -19,10 +17,6 @@ MOST_POSITIONS = 256
 MEAN_POWER, DECADES = 0.025, 6
 # Not from 300 Hz: the little that a line lets through below that tells much about pitch.
 PHONE_BAND_HZ = (80, 3560)
-# Weights use 7 bits: on AVX2 without VNNI, products of full 8-bit weights overflow their 16-bit
-# sums, and the features would then depend on the CPU.
-LARGEST_WEIGHT = 63
-_FUSED = "com.microsoft"
 
 
 def mel_filters(sample_rate: int) -> Floats:
@@ -58,89 +52,46 @@ def build_graph(weights: dict[str, Floats], sample_rate: int, *, quantised: bool
 
     states = op("Concat", graph.halve(convolved, WIDTH), first_states, second_states, axis=2)
     hidden = op("Concat", first_hidden, second_hidden, axis=2)
-    return graph.serialise(states=op("Squeeze", states, [0]), hidden=op("Squeeze", hidden, [0]))
+    return graph.serialise(
+        "power", states=op("Squeeze", states, [0]), hidden=op("Squeeze", hidden, [0])
+    )
 
 
-class _Graph:
-    def __init__(self, weights: dict[str, Floats], quantised: bool) -> None:
-        self._weights, self._quantised = weights, quantised
-        self._nodes: list[Any] = []
-        self._constants: list[Any] = []
-
-    def op(self, kind: str, *inputs: Any, **attributes: Any) -> str:
-        """Add a node. Inputs are names or constants; returns the name of its output."""
-        output = f"node{len(self._nodes)}"
-        names = [given if isinstance(given, str) else self._constant(given) for given in inputs]
-        self._nodes.append(helper.make_node(kind, names, [output], **attributes))
-        return output
-
-    def affine(self, *names: str) -> tuple[Floats, Floats]:
-        """The matrices and biases of these layers, side by side."""
-        matrix = np.concatenate([self._weights[f"{name}.weight"] for name in names]).T
-        no_bias = np.zeros(WIDTH, np.float32)
-        return matrix, np.concatenate([self._weights.get(f"{n}.bias", no_bias) for n in names])
-
-    def linear(self, x: str, matrix: Floats, bias: Floats) -> str:
-        if not self._quantised:
-            return self.op("Add", self.op("MatMul", x, matrix), bias)
-        step = np.abs(matrix).max(axis=0) / LARGEST_WEIGHT + np.float32(1e-12)
-        whole = np.round(matrix / step).astype(np.int8)
-        return self.op("DynamicQuantizeMatMul", x, whole, step, "", bias, domain=_FUSED)
-
+class _Graph(Graph):
     def convolve(self, x: str, name: str, stride: int) -> str:
         """A convolution over three frames, as a matrix product so that it quantises too."""
-        kernel = self._weights[f"{name}.weight"]
+        kernel = self.weights[f"{name}.weight"]
         n_frames = self.op("Squeeze", self.op("Shape", x, end=1))
         centres = self.op("Unsqueeze", self.op("Range", 0, n_frames, stride), [1])
         taps = self.op("Clip", self.op("Add", centres, [-1, 0, 1]), 0, self.op("Sub", n_frames, 1))
         x = self.op("Flatten", self.op("Gather", x, taps))
-        return self._gelu(
-            self.linear(x, kernel.T.reshape(-1, WIDTH), self._weights[f"{name}.bias"])
-        )
+        return self.gelu(self.linear(x, kernel.T.reshape(-1, WIDTH), self.weights[f"{name}.bias"]))
 
     def attend(self, x: str, layer: str) -> tuple[str, str]:
         """The attention half of a layer: its output, and its normalised input."""
         parts = [f"{layer}.self_attn.{part}_proj" for part in "qkv"]
         packed, normalised = self._normalised_linear(x, f"{layer}.self_attn_layer_norm", *parts)
-        qkv = [self.op("Slice", packed, [n * WIDTH], [(n + 1) * WIDTH], [2]) for n in range(3)]
-        mixed = self.op("MultiHeadAttention", *qkv, num_heads=N_HEADS, domain=_FUSED)
+        mixed = self.attention(packed, WIDTH, N_HEADS)
         change = self.linear(mixed, *self.affine(f"{layer}.self_attn.out_proj"))
         return self.op("Add", x, change), normalised
 
     def expand(self, x: str, layer: str) -> tuple[str, str]:
         """The hidden units of a layer's feed-forward half, and its normalised input."""
         wide, normalised = self._normalised_linear(x, f"{layer}.final_layer_norm", f"{layer}.fc1")
-        return self._gelu(wide), normalised
+        return self.gelu(wide), normalised
 
     def halve(self, x: str, width: int) -> str:
         pairs = self.op("Reshape", x, [-1, 2, width])
         return self.op("Unsqueeze", self.op("ReduceMean", pairs, axes=[1], keepdims=0), [0])
 
-    def serialise(self, **outputs: str) -> bytes:
-        self._nodes += [helper.make_node("Identity", [x], [name]) for name, x in outputs.items()]
-        power = helper.make_tensor_value_info("power", TensorProto.FLOAT, ["frames", "bins"])
-        results = [helper.make_tensor_value_info(n, TensorProto.FLOAT, None) for n in outputs]
-        graph = helper.make_graph(self._nodes, "encoder", [power], results, self._constants)
-        opsets = [helper.make_opsetid("", 17), helper.make_opsetid(_FUSED, 1)]
-        model = helper.make_model(graph, opset_imports=opsets, ir_version=9)
-        return bytes(model.SerializeToString())
-
     def _normalised_linear(self, x: str, norm: str, *names: str) -> tuple[str, str]:
         """A few channels have huge gains. Sharing each between the input and the matrix, as
         SmoothQuant does (Xiao and others 2023), halves the variance of the rounding error."""
         normalised = self.op("LayerNormalization", x, np.ones(WIDTH, np.float32))
-        gain, shift = self._weights[f"{norm}.weight"], self._weights[f"{norm}.bias"]
+        gain, shift = self.weights[f"{norm}.weight"], self.weights[f"{norm}.bias"]
         matrix, bias = self.affine(*names)
         bias = (shift.astype(np.float64) @ matrix + bias).astype(np.float32)
         matrix = gain[:, None] * matrix
         share = (np.sqrt(np.square(matrix).mean(axis=1)) + np.float32(1e-4)) ** np.float32(0.6)
         scaled = self.op("Mul", normalised, share)
         return self.linear(scaled, matrix / share[:, None], bias), normalised
-
-    def _gelu(self, x: str) -> str:
-        return self.op("Gelu", x, domain=_FUSED)
-
-    def _constant(self, value: Any) -> str:
-        name = f"constant{len(self._constants)}"
-        self._constants.append(numpy_helper.from_array(np.asarray(value), name))
-        return name

@@ -12,6 +12,7 @@ from streamemo.calls.unanalysed_time import UNANALYSED
 from streamemo.events import Event, StreamStart
 from streamemo.tags import describe_tags, names_somebody
 from streamemo.text import clock, count, printable
+from streamemo.transcript import describe_counts
 from streamemo.views.dashboard.rows import Row
 from streamemo.views.event_text import describe, describe_emotion, stream_label, time_of_day
 from streamemo.views.timeline import style_of, timeline
@@ -190,6 +191,8 @@ def _detail(row: Row, width: int) -> list[Text]:
     if isinstance(first, StreamStart):
         facts += [f"{first.codec} {first.sample_rate / 1000:g} kHz", f"model {first.model}"]
     about = Text("  ").append(row.gap and f"{row.gap}  ", "yellow")
+    if cues := row.call.cues:
+        about.append(f"cues: {printable(describe_counts(cues))}  ", "bold yellow")
     if utterance and utterance.baseline_ready is False:
         progress = _bar((utterance.baseline_progress or 0) - 0.1, 5)
         about.append(f"learning their calm voice {progress}  ", "yellow")

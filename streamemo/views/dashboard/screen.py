@@ -12,7 +12,7 @@ from rich.text import Text
 
 from streamemo.calls.call_table import CallTable
 from streamemo.calls.stream_record import StreamRecord
-from streamemo.events import Alert, AlertEnd, Event, Notice
+from streamemo.events import Alert, AlertEnd, Cue, Event, Notice
 from streamemo.status import Meter
 from streamemo.views.dashboard.keyboard import keyboard
 from streamemo.views.dashboard.layout import Picture, draw
@@ -29,7 +29,7 @@ _MOVES = {"up": -1, "k": -1, "down": 1, "j": 1, "page_up": -10, "page_down": 10}
 class Dashboard:
     """A sink. Until a key picks a call, the detail follows the most urgent one.
 
-    `subtitle` gives the words that are being spoken so many seconds into that call.
+    `subtitle` gives the words that are being spoken so many seconds into a call, by its name.
     """
 
     def __init__(
@@ -37,7 +37,7 @@ class Dashboard:
         caption: str,
         meters: Callable[[], Mapping[str, Meter]] = dict,
         reset_baseline: Callable[[str], None] | None = None,
-        subtitle: Callable[[float], str] | None = None,
+        subtitle: Callable[[str, float], str] | None = None,
     ) -> None:
         self.caption = caption
         self._table = CallTable(bounded=True)
@@ -60,7 +60,7 @@ class Dashboard:
                     continue
                 # With many calls, routine events would push the others out of sight at once.
                 if len(self._table.live) <= FEW_STREAMS or isinstance(
-                    event, Alert | AlertEnd | Notice
+                    event, Alert | AlertEnd | Cue | Notice
                 ):
                     self._recent.append((event, record))
 
@@ -79,7 +79,7 @@ class Dashboard:
             ]
             subtitle = None
             if self._subtitle and not final:
-                subtitle = self._subtitle(all_rows[0].position_s if all_rows else 0.0)
+                subtitle = "".join(self._subtitle(r.call.name, r.position_s) for r in all_rows[:1])
             footer = (self.caption, "") if final else self._footer()
             picture = Picture(
                 self._table, all_rows, self._rows, self._index(), recent, search, subtitle, footer

@@ -13,6 +13,7 @@ from streamemo.events import ANGER
 from streamemo.tagging.recording_url import RecordingUrl
 from streamemo.tags import Tags, in_usual_order
 from streamemo.text import printable
+from streamemo.transcript import describe_counts
 from streamemo.views.report.links import recorder_link, recording_path
 
 MOST_TAG_COLUMNS = 200
@@ -21,11 +22,12 @@ _FORMULA = re.compile(r'(?:^|(?<=;))(?=[ "]*[=+@-])')
 CALL_COLUMNS = (
     *("call", "began", "duration", "alerts", "first_alert", "anger_time", "unanalysed_time"),
     *("analysed", "opening", "closing", "outcome", "watched", "watched_time", "problems"),
-    *("node", "file", "recording_url"),
+    *("node", "file", "recording_url", "cues", "cue_kinds"),
 )
 _GROUP_COLUMNS = (
     *("calls", "calls_analysed", "calls_incomplete", "calls_alerted", "alert_rate"),
     *("calls_calmed", "alerts", "duration", "watched_time", "unanalysed_time"),
+    *("cues", "cue_kinds"),
 )
 
 
@@ -58,6 +60,7 @@ def groups_csv(calls: Sequence[Summary], keys: Sequence[str]) -> bytes:
             None if t.alert_rate is None else round(t.alert_rate, 4),
             *(t.n_calmed, t.n_alerts),
             *(round(seconds, 2) for seconds in (t.duration_s, t.watched_s, t.unanalysed_s)),
+            *_cue_cells(t.cues),
         ]
         for values, t in break_down(calls, keys).items()
     )
@@ -86,7 +89,13 @@ def call_cells(summary: Summary, urls: RecordingUrl | None) -> list[object]:
         as_cell(call.streams[0].first.node or ""),
         as_cell(path or ""),
         as_cell(recorder_link(summary, urls) or ""),
+        *_cue_cells(summary.cues),
     ]
+
+
+def _cue_cells(cues: Counter[str] | None) -> list[object]:
+    """With words off they are empty, since 0 would say that nothing of the kind was said."""
+    return [None, None] if cues is None else [cues.total(), as_cell(describe_counts(cues))]
 
 
 def _headings(keys: Sequence[str], taken: Sequence[str]) -> list[str]:

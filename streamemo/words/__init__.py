@@ -1,0 +1,1 @@
+"""What callers say: transcription, and the cues in a transcript. It needs the `words` extra."""

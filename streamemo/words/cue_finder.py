@@ -1,0 +1,96 @@
+"""Find the cues in what a caller said: the built-in kinds, and those of the user's examples."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+
+import numpy as np
+
+from streamemo.arrays import Floats
+from streamemo.errors import StreamemoError
+from streamemo.model.loading import bundled_folder
+from streamemo.words.cue_classifier import CueClassifier, likeness, plain_words
+from streamemo.words.examples import Phrases
+from streamemo.words.sentence_encoder import WIDTH, load_sentence_encoder
+from streamemo.words.sentences import split
+
+LONGEST_TEXT = 20_000
+LONGEST_WHOLE, WINDOW_WORDS = 32, 20  # a longer sentence is taken in overlapping parts
+# How far from ordinary talk, at 0, a sentence must be towards the examples, at 1. A built-in kind
+# is mostly heard already, so more examples of it need add only what is close to them.
+LEAST_MATCH, LEAST_BUILT_IN_MATCH = 0.18, 0.35
+ORDINARY_NOISE, EXAMPLE_NOISE = 1.0, 0.05
+SAME_MEANING = 0.8  # a cosine
+
+
+class CueFinder:
+    """`examples` has a few phrases for each kind of your own, or for a built-in kind."""
+
+    def __init__(self, examples: Mapping[str, Phrases | Sequence[str]] | None = None) -> None:
+        self._encode, self._classifier = load_sentence_encoder(), _load_classifier()
+        self._own = {kind: _OwnKind(kind, given) for kind, given in (examples or {}).items()}
+
+    def find(self, text: str) -> tuple[str, ...]:
+        """The kinds of cue in it, each once."""
+        if len(text) > LONGEST_TEXT:
+            raise StreamemoError(
+                f"a text may have {LONGEST_TEXT:,} characters: give one turn at a time"
+            )
+        parts = (part for sentence in split(text) for part in _parts(plain_words(sentence)))
+        return tuple(dict.fromkeys(kind for words in parts for kind in self._kinds(words)))
+
+    def _kinds(self, words: list[str]) -> list[str]:
+        meaning, classifier = self._encode(" ".join(words)), self._classifier
+        is_cue = dict(zip(classifier.kinds, classifier(words, meaning) > 0, strict=True))
+        for kind, own in self._own.items():
+            is_found = is_cue.get(kind) or own.matches(words, meaning)
+            is_cue[kind] = is_found and not own.rules_out(meaning)
+        return [kind for kind in is_cue if is_cue[kind]]
+
+
+class _OwnKind:
+    """Kernel ridge regression, with its examples at 1, and look-alikes and other talk at 0."""
+
+    def __init__(self, kind: str, given: Phrases | Sequence[str]) -> None:
+        if not isinstance(given, Phrases):
+            given = Phrases((given,) if isinstance(given, str) else tuple(given))
+        examples, look_alikes = (
+            [" ".join(words) for words in map(plain_words, texts) if words] for texts in given
+        )
+        self._phrases, classifier = examples, _load_classifier()
+        self._examples, self._look_alikes = _meanings(examples), _meanings(look_alikes)
+        self._least = LEAST_BUILT_IN_MATCH if kind in classifier.kinds else LEAST_MATCH
+        self._known = np.concatenate((self._examples, self._look_alikes, classifier.ordinary))
+        places = np.arange(len(self._known))
+        noise = np.where(places < len(examples) + len(look_alikes), EXAMPLE_NOISE, ORDINARY_NOISE)
+        kernel = likeness(self._known, self._known) + np.diag(noise)
+        self._weights = np.linalg.solve(kernel, places < len(examples))
+
+    def matches(self, words: list[str], meaning: Floats) -> bool:
+        is_quoted = any(f" {phrase} " in f" {' '.join(words)} " for phrase in self._phrases)
+        return is_quoted or bool(likeness(meaning, self._known) @ self._weights > self._least)
+
+    def rules_out(self, meaning: Floats) -> bool:
+        nearest = (self._examples @ meaning).max(initial=SAME_MEANING)
+        return bool((self._look_alikes @ meaning).max(initial=0) > nearest)
+
+
+@cache
+def default_finder() -> CueFinder:
+    return CueFinder()
+
+
+@cache
+def _load_classifier() -> CueClassifier:
+    return CueClassifier(bundled_folder() / "cues.safetensors")
+
+
+def _meanings(texts: list[str]) -> Floats:
+    return np.array(list(map(load_sentence_encoder(), texts)), np.float32).reshape(-1, WIDTH)
+
+
+def _parts(words: list[str]) -> Iterator[list[str]]:
+    if len(words) <= LONGEST_WHOLE:
+        yield from [words] * bool(words)
+    else:
+        step = WINDOW_WORDS // 2
+        yield from (words[at : at + WINDOW_WORDS] for at in range(0, len(words) - step, step))
