@@ -99,6 +99,7 @@ def words_settings(
     if encoder_folder:  # through the environment, so that worker processes see it too
         os.environ[sentence_encoder.FOLDER_VARIABLE] = str(encoder_folder.absolute())
     sentence_encoder.find_files(print_message)
+    os.environ.setdefault("MALLOC_ARENA_MAX", "1")  # with glibc, a tenth less memory for a worker
     n_cores = min(default_workers(), MOST_DEFAULT_WORKERS)
     is_one_call = len(sources) == 1 and sources[0].kind is not SourceKind.SERVER
     n_workers = n_workers or (1 if is_one_call else n_cores)

@@ -75,7 +75,7 @@ class Monitor:
         self._model, self._sample_rate, self._on_audio = model, sample_rate, on_audio
         self._on_heard, self._new_score = on_heard, partial(make_score, model, alert, sensitivity)
         self.cue_weights: CueWeights = cue_weights or {}
-        self._on_passage, self._packer = on_passage, Packer(model.features.sample_rate)
+        self._on_passage, self.packer = on_passage, Packer(model.features.sample_rate)
         self._frontend = Frontend(model.features, sample_rate, bool(on_audio or on_passage))
         self._tone = ToneClassifier(model)
         self._alerts = AlertTracker(self._new_score())
@@ -97,11 +97,6 @@ class Monitor:
     @property
     def loudest_db(self) -> float:
         return self._frontend.segmenter.loudest_db
-
-    @property
-    def unsent_from_s(self) -> float | None:
-        """The start of any utterances that have not yet gone to `on_passage`."""
-        return self._packer.held_from_s
 
     def resume(self, earlier: Monitor, pause_s: float, is_certain: bool = True) -> None:
         """Before any audio: take up the baseline and alert of a caller last heard `pause_s` ago.
@@ -176,7 +171,7 @@ class Monitor:
     def pause(self) -> list[Event]:
         """No audio has come for a while: end the open utterance."""
         events = self._events(self._frontend.pause())
-        return events + self._counted(self._transcribe(self._packer.flush()))
+        return events + self._counted(self._transcribe(self.packer.flush()))
 
     def set_sample_rate(self, sample_rate: int) -> list[Event]:
         events = self._events(self._frontend.set_rate(sample_rate))
@@ -232,7 +227,7 @@ class Monitor:
 
     def _due(self, now_s: float, quiet_until_s: float, loud_s: float) -> list[Event]:
         """The events that time alone brings."""
-        events = self._transcribe(self._packer.due(now_s, quiet_until_s))
+        events = self._transcribe(self.packer.due(now_s, quiet_until_s))
         if self._alerts.is_holding and not self._others.background.is_in_doubt(now_s):
             events += self._alerts.release()
         return events + self._check_format(loud_s)
@@ -270,7 +265,7 @@ class Monitor:
             self._on_heard(heard)
         so_far_s = self._emotion_s.get(utterance.emotion, 0.0)
         self._emotion_s[utterance.emotion] = so_far_s + utterance.end - utterance.start
-        for receive in (self._on_audio, self._on_passage and self._packer.add):
+        for receive in (self._on_audio, self._on_passage and self.packer.add):
             if receive:
                 receive(next(e for e in events if isinstance(e, Utterance)), segment.audio)
         return events

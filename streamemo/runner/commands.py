@@ -70,7 +70,7 @@ class Start(StreamMessage):
     predecessor: Predecessor | None = None
     restart_at: Meter | None = None  # how far it had come in a worker that died
     may_be_agent: bool = False  # so none of its audio is kept, even if it is analysed
-    is_file: bool = False
+    can_wait: bool = False  # for its words, since nobody is on the line
     rule: NamedRule = msgspec.field(default_factory=NamedRule)
 
 

@@ -79,6 +79,7 @@ class StreamAnalyser:
             on_passage=self._words.submit if self._words else None,
         )
         self.pause_at_s = math.inf  # if no audio has come by then, the open utterance is over
+        self.is_among_few = False  # so there is time to transcribe each sentence as it ends
         self.offset_s = 0.0  # how far into its call it began
         self._agents, self._levels = agents, agents.get(start.stream)
         self._start, self._settings = start, settings
@@ -164,7 +165,11 @@ class StreamAnalyser:
         """No event that is still to come can be about an utterance that has ended before this."""
         if self._words is None:
             return self.monitor.position_s
-        starts_s = self._words.awaited_from_s, self.monitor.unsent_from_s, self.monitor.position_s
+        starts_s = (
+            self._words.awaited_from_s,
+            self.monitor.packer.held_from_s,
+            self.monitor.position_s,
+        )
         return min(start_s for start_s in starts_s if start_s is not None)
 
     def pause(self) -> list[Event]:
@@ -222,7 +227,8 @@ class StreamAnalyser:
         samples = self._decoded(payloads)
         if self._words:
             is_ahead = len(samples) >= AHEAD_S * self._format.sample_rate
-            self._words.may_wait = self._start.is_file or is_ahead
+            self._words.may_wait = self._start.can_wait or is_ahead
+            self.monitor.packer.is_eager = self.is_among_few and not self._words.may_wait
         events += self.monitor.feed(samples)
         if self.material and self.material.recorder:
             self.material.recorder.add(start_s, self.monitor.position_s, self._format, payloads)

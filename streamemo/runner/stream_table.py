@@ -356,7 +356,7 @@ class StreamTable:
             patience_s=opened.patience_s,
             predecessor=predecessor,
             may_be_agent=stream.may_be_agent,
-            is_file=source.kind is SourceKind.FILE,
+            can_wait=source.kind is SourceKind.FILE and not source.is_paced,
             rule=stream.rule,
         )
         self._command(stream, start)

@@ -19,6 +19,8 @@ from streamemo.runner.stream_analyser import StreamAnalyser
 from streamemo.sources.frames import NO_STREAM, Close, Note
 from streamemo.words.passages import Passage
 
+FEW_STREAMS = 5
+
 
 class Worker:
     """With `transcribe`, a recording waits for its words, so its events come in order."""
@@ -79,6 +81,7 @@ class Worker:
                 start, self._settings, earlier, self._agents, self._send_passage
             )
         if stream := self._streams.get(number):
+            stream.is_among_few = len(self._streams) - len(self._agents) <= FEW_STREAMS
             try:
                 stream.handle(commands, now_s, events)
                 events = self._completed(stream, events)

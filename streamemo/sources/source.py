@@ -24,6 +24,7 @@ class Source(ABC):
     """Making a source claims its port or device, so that a mistake shows before anything runs."""
 
     n_kernel_drops = 0  # packets that the operating system dropped
+    is_paced = False  # a recording that is played at its own speed
     is_full = False  # whether new calls must wait to be accepted
 
     def __init__(self, name: str, kind: SourceKind, path: Path | None = None) -> None:

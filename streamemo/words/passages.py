@@ -9,11 +9,11 @@ import numpy as np
 from streamemo.arrays import Floats
 from streamemo.events import ANGER, Utterance
 
-LONGEST_WAIT_S = 8.0  # from the start of a passage's first utterance
-# A passage also ends at a pause. It takes a shorter one if the caller's tone is rising.
-PAUSE_S, RISING_PAUSE_S, RISING_CONCERN = 3.0, 0.7, 0.3
-SHORTEST_CUT_S = 3.0
-KEPT_PAUSE_S = 0.25
+LONGEST_WAIT_S = 10.0  # from the start of a passage's first utterance
+PAUSE_S = 0.7  # after this much, a sentence is likely to be over
+RISING_ANGER = 0.3  # a probability
+SHORTEST_CUT_S = 5.0
+KEPT_PAUSE_S = 0.15
 PEAK = 16_000
 
 
@@ -37,9 +37,13 @@ class Passage(msgspec.Struct, array_like=True, gc=False):
 
 
 class Packer:
-    """It keeps no clock: its times are on the stream's timeline."""
+    """It keeps no clock: its times are on the stream's timeline.
+
+    A passage ends at the first pause if the packer `is_eager`, or if the caller's tone is rising.
+    """
 
     def __init__(self, sample_rate: int) -> None:
+        self.is_eager = False
         self._rate = sample_rate
         self._held: list[tuple[Utterance, Floats]] = []
 
@@ -55,10 +59,10 @@ class Packer:
         passages = []
         while self._held:
             first, last = self._held[0][0], self._held[-1][0]
-            pause_s = RISING_PAUSE_S if _concern(last) >= RISING_CONCERN else PAUSE_S
+            is_urgent = self.is_eager or last.chance_of((ANGER,)) >= RISING_ANGER
             if now_s >= (deadline_s := first.start + LONGEST_WAIT_S):
                 passages.append(self._take(self._best_cut(min(quiet_until_s, deadline_s - 0.2))))
-            elif quiet_until_s - last.end >= pause_s:
+            elif is_urgent and quiet_until_s - last.end >= PAUSE_S:
                 passages += self.flush()
             else:
                 break
@@ -72,7 +76,7 @@ class Packer:
         held = [utterance for utterance, _ in self._held]
         starts = [utterance.start for utterance in held[1:]] + [next_start_s]
         cuts = [
-            (min(start_s - before.end, RISING_PAUSE_S), number)
+            (min(start_s - before.end, PAUSE_S), number)
             for number, (before, start_s) in enumerate(zip(held, starts, strict=True), 1)
             if before.end - held[0].start >= SHORTEST_CUT_S or number == len(held)
         ]

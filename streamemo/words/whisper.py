@@ -5,6 +5,7 @@ passage needs. So it gets only a little silence after the speech. Its decoder wo
 end and repeat itself, so it also gets the encoding of a long silence, which is made only once.
 """
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -21,8 +22,8 @@ from streamemo.words.sentences import has_loop
 
 RATE, WINDOW_S = 16_000, 30
 # Several passages come at once only when a queue has formed. Less silence is then worth its errors.
-SILENCE_S, HURRIED_SILENCE_S = 5.0, 1.0
-N_SILENT_STATES, FIRST_SILENT_STATE = 300, 300  # of the 1,500 in a window
+SILENCE_S, HURRIED_SILENCE_S = 5.0, 0.7
+N_SILENT_STATES, FIRST_SILENT_STATE = 150, 300  # of the 1,500 in a window
 TOKENS_PER_S, SPARE_TOKENS = 12, 24
 # Past either of these, the text is likelier to be invented than heard.
 MOST_NO_SPEECH, LEAST_LOG_PROBABILITY = 0.6, -1.2
@@ -30,6 +31,8 @@ MOST_NO_SPEECH, LEAST_LOG_PROBABILITY = 0.6, -1.2
 
 class Whisper:
     def __init__(self, folder: Path, language: str, n_threads: int = 1) -> None:
+        if "X86_V4" in np.show_config("dicts")["SIMD Extensions"].get("found", ()):
+            os.environ.setdefault("CT2_FORCE_CPU_ISA", "AVX512")  # it would stop at AVX2
         try:
             model = WhisperModel(str(folder), "cpu", compute_type="int8", cpu_threads=n_threads)
         except Exception as error:  # each of its libraries raises its own

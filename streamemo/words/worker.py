@@ -16,7 +16,7 @@ from streamemo.words.passages import Passage
 if TYPE_CHECKING:
     from streamemo.words.cue_finder import CueFinder
 
-MOST_AT_ONCE, MOST_AT_ONCE_FOR_SERVER = 4, 16
+MOST_AT_ONCE, MOST_AT_ONCE_FOR_SERVER = 6, 16
 
 Transcriber = Callable[[Sequence[Passage]], Sequence[str | StreamemoError]]
 
@@ -55,9 +55,9 @@ class WordsWorker:
         from streamemo.words.cue_finder import CueFinder
 
         try:
-            self._transcribe = self._transcribe or _load_transcriber(self._settings)
             if self._finder is None or self._examples != job.examples:
                 self._finder, self._examples = CueFinder(job.examples), job.examples
+            self._transcribe = self._transcribe or _load_transcriber(self._settings)
             texts = zip(self._transcribe(job.passages), job.passages, strict=True)
             return JobResults(
                 [

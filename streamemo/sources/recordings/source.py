@@ -35,7 +35,7 @@ class RecordingSource(Source):
 
     def __init__(self, path: Path | None, options: FeedOptions, name: str) -> None:
         """`path` None is standard input."""
-        self._path, self._options = path, options
+        self._path, self._options, self.is_paced = path, options, options.realtime
         self._is_file = path is not None and os.path.isfile(path)
         is_pipe = path is None or (os.path.exists(path) and not (self._is_file or path.is_dir()))
         super().__init__(name, SourceKind.PIPE if is_pipe else SourceKind.FILE, path)

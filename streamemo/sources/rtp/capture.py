@@ -29,7 +29,7 @@ FRAMES_AT_ONCE = 5000
 class CaptureSource(Source):
     def __init__(self, path: Path, options: FeedOptions, name: str) -> None:
         super().__init__(name, SourceKind.FILE, path)
-        self._path, self._options = path, options
+        self._path, self._options, self.is_paced = path, options, options.realtime
 
     def run(self, emit: Emit, stop: Event) -> None:
         unwrap, signalling = Unwrapper(), Signalling(self._options, cache(self._paths))
