@@ -15,6 +15,7 @@ class Meter(msgspec.Struct, array_like=True, gc=False):
     level_db: float
     speaking: bool
     unanalysed_s: float = 0.0
+    untranscribed_s: float = 0.0  # of speech, if its worker were to die now
 
 
 @dataclass(frozen=True)

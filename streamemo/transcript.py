@@ -40,4 +40,6 @@ def describe_cue(kind: str) -> str:
 
 def describe_counts(cues: Counter[str]) -> str:
     """`manager 2, cancel 1`."""
-    return ", ".join(f"{kind} {n:,}" for kind, n in cues.most_common())
+    return ", ".join(
+        f"{kind} {n:,}" for kind, n in sorted(cues.items(), key=lambda pair: (-pair[1], pair[0]))
+    )

@@ -12,8 +12,10 @@ import pytest
 import soundfile
 
 import streamemo
+from streamemo.cli.demo import COLD_CALL
 from streamemo.errors import ModelError
 from streamemo.training.extraction.simulated_line import transcode
+from streamemo.words.whisper_files import ENGLISH_MODEL, find_model
 from tests.helpers import DEMO, RATE, SHARED, Broker, Listener, program, unavailable, voice
 
 hypothesis.settings.register_profile(
@@ -46,6 +48,29 @@ def default():
     except ModelError as error:
         unavailable(str(error))
     return model
+
+
+@pytest.fixture(scope="session")
+def finder():
+    try:
+        return streamemo.CueFinder()
+    except streamemo.StreamemoError as error:
+        unavailable(str(error))
+
+
+@pytest.fixture(scope="session")
+def whisper_folder(finder):
+    """The default model, converted from its published weights."""
+    try:
+        return find_model(ENGLISH_MODEL)
+    except ModelError as error:
+        unavailable(str(error))
+
+
+@pytest.fixture(scope="session")
+def cold_speech():
+    """The demo's second caller, who gives a number, then threatens to leave and wants a manager."""
+    return soundfile.read(COLD_CALL, dtype="float32")[0][:, 0]
 
 
 @pytest.fixture(scope="session")

@@ -114,6 +114,8 @@ class StreamAnalyser:
                 case Start(restart_at=Meter() as meter):
                     monitor.gap(max(meter.position_s - meter.unanalysed_s, 0))
                     monitor.skip(meter.unanalysed_s, lost=True)
+                    if self._words:
+                        self._words.restart(meter.untranscribed_s, round(meter.position_s, 3))
                 case Start():
                     events.append(self._start_event())
                 case Gap():
@@ -197,7 +199,10 @@ class StreamAnalyser:
         monitor = self.monitor
         paused = self._start.patience_s is not None and self.pause_at_s == math.inf
         level_db = -90.0 if paused else monitor.level_db
-        return Meter(monitor.position_s, level_db, monitor.speaking, monitor.unanalysed_s)
+        unheard_s = self._words.unheard_s + monitor.packer.held_s if self._words else 0.0
+        return Meter(
+            monitor.position_s, level_db, monitor.speaking, monitor.unanalysed_s, unheard_s
+        )
 
     def _notice(self, kind: NoticeKind, message: str) -> Notice:
         return Notice(kind=kind, message=message, at=round(self.monitor.position_s, 3))

@@ -22,7 +22,7 @@ class StreamWords:
         self.skipped_s = 0.0
         self.is_withheld = False  # because it may be an agent's
         self._stream, self._send, self._keep = stream, send, keep
-        self._awaited: set[float] = set()  # the passages' starts
+        self._awaited: dict[float, float] = {}  # the passages' seconds of speech, by their starts
         self._notices: list[Event] = []
         self._problem: str | None = None
 
@@ -30,26 +30,38 @@ class StreamWords:
     def awaited_from_s(self) -> float | None:
         return min(self._awaited, default=None)
 
+    @property
+    def unheard_s(self) -> float:
+        return self.skipped_s + sum(self._awaited.values())
+
+    def restart(self, unheard_s: float, at_s: float) -> None:
+        """In place of a worker that died."""
+        self.skipped_s = unheard_s
+        if unheard_s:
+            self._tell(f"its words just before {clock(at_s)} may be missing: a worker died", at_s)
+
     def submit(self, passage: Passage) -> Sequence[Sentence]:
         if self.is_withheld:
             return self.receive(Transcribed(self._stream, passage.spans, []))
-        self._awaited.add(passage.start_s)
+        self._awaited[passage.start_s] = passage.speech_s
         answer = self._send(self._stream, passage, self.may_wait)
         return self.receive(answer) if answer else ()
 
     def receive(self, answer: Transcribed) -> Sequence[Sentence]:
         start_s, problem = answer.spans[0][0], MAY_BE_AGENT if self.is_withheld else answer.problem
-        self._awaited.discard(start_s)
+        self._awaited.pop(start_s, None)
         is_news, self._problem = problem != self._problem, problem
         if not problem:
             self._keep(answer.sentences)
             return answer.sentences
         self.skipped_s += sum(end_s - start_s for start_s, end_s in answer.spans)
         if is_news:
-            message = f"its words from {clock(start_s)} were skipped: {problem}"
-            self._notices.append(Notice(kind=NoticeKind.WORDS_SKIPPED, message=message, at=start_s))
+            self._tell(f"its words from {clock(start_s)} were skipped: {problem}", start_s)
         return ()
 
     def take_notices(self) -> list[Event]:
         notices, self._notices = self._notices, []
         return notices
+
+    def _tell(self, message: str, at_s: float) -> None:
+        self._notices.append(Notice(kind=NoticeKind.WORDS_SKIPPED, message=message, at=at_s))

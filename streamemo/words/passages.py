@@ -51,6 +51,10 @@ class Packer:
     def held_from_s(self) -> float | None:
         return self._held[0][0].start if self._held else None
 
+    @property
+    def held_s(self) -> float:
+        return sum(utterance.end - utterance.start for utterance, _ in self._held)
+
     def add(self, utterance: Utterance, samples: Floats) -> None:
         self._held.append((utterance, samples))
 

@@ -44,10 +44,11 @@ def timed(texts: Sequence[str], spans: Sequence[Span]) -> list[Sentence]:
     borders = [0.0]
     for length in accumulate(lengths):
         border = pauses[-1] * length / sum(lengths)
-        nearest = min(pauses, key=lambda pause: abs(pause - border))
-        is_free = borders[-1] < nearest and (nearest < pauses[-1] or len(borders) == len(texts))
-        is_near = is_free and abs(nearest - border) < NEAR_S
-        borders.append(nearest if is_near else max(border, borders[-1]))
+        near = [
+            pause for pause in pauses[:-1] if pause > borders[-1] and abs(pause - border) < NEAR_S
+        ]
+        nearest = min(near, key=lambda pause: abs(pause - border), default=border)
+        borders.append(max(nearest, borders[-1]) if len(borders) < len(texts) else pauses[-1])
 
     def time_s(spoken_s: float, nudge_s: float) -> float:
         """The nudge says which side of a pause is meant."""

@@ -23,7 +23,9 @@ from streamemo.words.sentences import has_loop
 RATE, WINDOW_S = 16_000, 30
 # Several passages come at once only when a queue has formed. Less silence is then worth its errors.
 SILENCE_S, HURRIED_SILENCE_S = 5.0, 0.7
-N_SILENT_STATES, FIRST_SILENT_STATE = 150, 300  # of the 1,500 in a window
+# A window has 1,500 states. The decoder gets this many of silence, and this many in all, at least.
+FEWEST_SILENT_STATES, FEWEST_STATES = 100, 400
+FIRST_SILENT_STATE = 300
 TOKENS_PER_S, SPARE_TOKENS = 12, 24
 # Past either of these, the text is likelier to be invented than heard.
 MOST_NO_SPEECH, LEAST_LOG_PROBABILITY = 0.6, -1.2
@@ -33,6 +35,7 @@ class Whisper:
     def __init__(self, folder: Path, language: str, n_threads: int = 1) -> None:
         if "X86_V4" in np.show_config("dicts")["SIMD Extensions"].get("found", ()):
             os.environ.setdefault("CT2_FORCE_CPU_ISA", "AVX512")  # it would stop at AVX2
+        os.environ.setdefault("CT2_CPU_ALLOCATOR_CACHE_MB", "0")  # few of its sizes come twice
         try:
             model = WhisperModel(str(folder), "cpu", compute_type="int8", cpu_threads=n_threads)
         except Exception as error:  # each of its libraries raises its own
@@ -57,7 +60,7 @@ class Whisper:
 
     def _transcribe(self, speech: list[Floats], silence_s: float) -> list[str]:
         encoded = [self._encode(samples, silence_s) for samples in speech]
-        n_states = max(map(len, encoded)) + N_SILENT_STATES
+        n_states = max(max(map(len, encoded)) + FEWEST_SILENT_STATES, FEWEST_STATES)
         batch = np.stack([self._with_silence(states, n_states) for states in encoded])
         prompt = [*self._tokenizer.sot_sequence, self._tokenizer.no_timestamps]
         n_tokens = round(TOKENS_PER_S * max(map(len, speech)) / RATE) + SPARE_TOKENS

@@ -16,7 +16,7 @@ from streamemo.words.passages import Passage
 if TYPE_CHECKING:
     from streamemo.words.cue_finder import CueFinder
 
-MOST_AT_ONCE, MOST_AT_ONCE_FOR_SERVER = 6, 16
+MOST_AT_ONCE, MOST_AT_ONCE_FOR_SERVER = 4, 16
 
 Transcriber = Callable[[Sequence[Passage]], Sequence[str | StreamemoError]]
 

@@ -1,6 +1,7 @@
 """A supervisor's jobs, in real Chromium, against a real monitor with live calls."""
 
 import contextlib
+import json
 import re
 import signal
 
@@ -8,12 +9,15 @@ import psutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from streamemo.cli.demo import COLD_CALL
+from streamemo.console.store import database, verdicts
 from tests.console.sites import HOSTILE, PASSWORD, Site, write_call_list
 from tests.helpers import (
     PATIENCE_S,
     RATE,
     Process,
     dial,
+    listen,
     posix_only,
     program,
     send_audio,
@@ -273,3 +277,29 @@ def test_the_demo_shows_a_busy_floor_that_fits_a_phone_and_a_wall(browser):
         demo.stop(signal.SIGINT)
     finally:
         demo.kill()
+
+
+def test_a_transcript_marks_its_cues_follows_the_audio_and_is_only_for_those_who_may_hear_it(
+    whisper_folder, store, serve, browser, tmp_path
+):
+    log, clips = tmp_path / "log", tmp_path / "clips"
+    listen(COLD_CALL, "--roles", "caller,agent", "--words", "--log", log, "--clips", clips)
+    (path,) = clips.glob("*.json")
+    path.write_text(path.read_text().replace("Good morning", json.dumps(HOSTILE)[1:-1]))
+    site = serve(log, "--clips", clips, "--store", store)
+    lead = site.client("lead")
+    address = wait_until(lambda: re.search(r'href="(/calls/\w+)"', lead.page("/alerts")))[1]
+    assert site.client("red").get(address).status_code == 404
+
+    page = browser(site.url + address, "lead")
+    expect(page.locator(".transcript li").first).to_contain_text(HOSTILE)
+    expect(page.locator(".transcript mark")).to_contain_text(["in charge"])
+    page.locator(".transcript li", has_text="###").get_by_role("button").click()
+    expect(page.locator(".transcript .playing")).to_contain_text("in charge")
+    assert lead.page("/activity").count("Read a transcript") == 1
+
+    button(page, "Right").click()
+    expect(page.locator(".chip.right")).to_be_visible()
+    with database.connect(store) as db:  # a calm voice must not be learnt as an angry one
+        assert verdicts.judged_clips(db) == []
+        assert verdicts.judged_alerts(db, None).alerts == []

@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
-from streamemo import Utterance
+from streamemo import Cue, Utterance
 from streamemo.monitor.alerts import AlertTracker
+from streamemo.monitor.cue_score import USUAL_WEIGHT
 from streamemo.monitor.tone import Tone
 
 EMOTIONS = ("anger", "happiness", "neutral", "sadness")
@@ -19,10 +20,13 @@ SOUNDS = {
 }
 
 
-def events_of(script, score, length_s=2, every_s=4, usual_odds=-2.0, progress=1.0):
-    """A space is a silence."""
+def events_of(script, score, length_s=2, every_s=4, usual_odds=-2.0, progress=1.0, cues=()):
+    """A space is a silence. Each cue has its kind, its place in the script, and where it comes."""
     tracker, events = AlertTracker(score), []
-    for n, sound in enumerate(script):
+    for n, sound in enumerate(script + " "):
+        for kind, place, _ in (cue for cue in cues if cue[2] == n - 1):
+            cue = Cue(kind=kind, start=place * every_s, at=place * every_s + length_s)
+            events += tracker.add_cue(cue, 1.0 if kind == "alone" else USUAL_WEIGHT)
         if sound == " ":
             continue
         chances, start_s = dict(zip(EMOTIONS, SOUNDS[sound], strict=True)), n * every_s

@@ -117,3 +117,39 @@ def test_an_unusual_layout_is_edited_rightly_or_not_at_all(text):
             0.7,
             parse_rules(text, EMOTIONS).find("b"),
         )
+
+
+CUES = """[Cues."Money Back"]
+Examples = "I want a refund"
+look-alikes = ["The refund came"]
+weight = 0.25
+
+[rules.legal]
+tags = { queue = "claims" }
+alert_on = ["Legal, money back"]
+"""
+
+
+def test_kinds_of_cue_are_for_every_call_and_a_rule_may_alert_on_them():
+    book = parse_rules(CUES, EMOTIONS)
+    assert book.examples == {"money_back": (("I want a refund",), ("The refund came",))}
+    assert book.choose({}).cue_weights == {"money_back": 0.25}
+    assert book.choose({"queue": "claims"}).cue_weights == {"money_back": 1, "legal": 1}
+    assert (
+        parse_rules(with_sensitivity(CUES, "new", 2, EMOTIONS), EMOTIONS).examples == book.examples
+    )
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("Examples", "example", "line 2: .* use examples"),
+        ('Examples = "I want a refund"', "", "line 1: Money Back needs examples"),
+        ("I want a refund", "?", "line 2: examples: each phrase needs a word"),
+        ("0.25", "2", "line 4: weight: it takes a number from 0 to 1"),
+        ("Legal,", "lawyer,", "line 8: alert_on: there is no cue 'lawyer'"),
+    ],
+)
+def test_a_mistake_in_a_cue_is_named_by_its_line(old, new, message):
+    with pytest.raises(RulesError, match=message):
+        parse_rules(CUES.replace(old, new), EMOTIONS)
