@@ -15,7 +15,7 @@ from streamemo.runner.words_queue import WordsQueue
 
 # Each live stream delays the next batch by this much, up to a limit: with many calls, a few
 # packets of each at a time take far less work than one.
-BATCH_S_PER_STREAM, LONGEST_BATCH_S = 0.0003, 0.06
+BATCH_S_PER_STREAM, LONGEST_BATCH_S = 0.0025, 0.06
 
 
 class Dispatcher:
