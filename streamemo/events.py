@@ -80,6 +80,7 @@ class NoticeKind(_OpenEnum):
     RULES_CHANGED = auto()
     RULES_ERROR = auto()
     WORDS_SKIPPED = auto()
+    WORDS_WITHHELD = auto()
     WORDS_OVERLOAD = auto()
     WORDS_DOWN = auto()
     WORDS_UP = auto()
@@ -87,6 +88,9 @@ class NoticeKind(_OpenEnum):
     NODE_LOST = auto()
     NODE_BACK = auto()
     READING = auto()
+
+
+UNHEARD_WORDS = (NoticeKind.WORDS_SKIPPED, NoticeKind.WORDS_WITHHELD)
 
 
 class EndReason(_OpenEnum):

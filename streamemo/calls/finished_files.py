@@ -5,7 +5,7 @@ from pathlib import Path
 
 from streamemo.calls.call_table import CallTable
 from streamemo.calls.stream_record import StreamRecord
-from streamemo.events import EndReason, File
+from streamemo.events import EndReason, File, NoticeKind
 
 
 class FinishedFiles:
@@ -42,9 +42,5 @@ def _content(file: File) -> tuple[str, str]:
 
 
 def _is_whole(stream: StreamRecord) -> bool:
-    end = stream.end
-    return bool(
-        end
-        and end.reason not in (EndReason.SHUTDOWN, EndReason.ERROR)
-        and not end.untranscribed_time
-    )
+    is_cut = stream.end is None or stream.end.reason in (EndReason.SHUTDOWN, EndReason.ERROR)
+    return not (is_cut or NoticeKind.WORDS_SKIPPED in stream.notices)

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from streamemo.calls.recent_tone import RecentTone
 from streamemo.calls.unanalysed_time import Coverage, Span
 from streamemo.events import (
+    UNHEARD_WORDS,
     Alert,
     AlertEnd,
     Cue,
@@ -138,6 +139,11 @@ class StreamRecord:
     def has_words(self) -> bool:
         """Whether the log shows that words were on."""
         return bool(self.cues or (self.end and self.end.untranscribed_time is not None))
+
+    @property
+    def lacks_words(self) -> bool:
+        """Whether words were on, but some of its speech was not transcribed."""
+        return any(kind in self.notices for kind in UNHEARD_WORDS)
 
     @property
     def file(self) -> File | None:

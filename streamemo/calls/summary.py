@@ -9,7 +9,7 @@ from enum import StrEnum
 from streamemo.calls.call_record import CallPart, CallRecord
 from streamemo.calls.stream_record import StreamRecord
 from streamemo.calls.unanalysed_time import NOTABLE_S
-from streamemo.events import ANGER, MIXED, NEUTRAL, UNCERTAIN, EndReason, NoticeKind
+from streamemo.events import ANGER, MIXED, NEUTRAL, UNCERTAIN, EndReason
 from streamemo.tags import Tags
 
 N_MOOD_UTTERANCES = 3
@@ -144,7 +144,7 @@ def _side_trouble(side: list[CallPart], watched: tuple[str, ...]) -> tuple[int, 
 def _problems(call: CallRecord) -> list[str]:
     found = [stream.coverage.warning for stream in call.streams]
     found.append(_ending(call))
-    found += ["words skipped" for s in call.streams if NoticeKind.WORDS_SKIPPED in s.notices]
+    found += ["words skipped" for stream in call.streams if stream.lacks_words]
     found += ["it began before these logs" for stream in call.streams if stream.lacks_start]
     return list(dict.fromkeys(filter(None, found)))
 

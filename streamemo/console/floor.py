@@ -197,7 +197,7 @@ def _remarks(row: Row, state: State) -> list[str]:
     loss = row.record.utterance.loss if row.record.utterance else 0.0
     warnings = {s.coverage.warning: None for s in row.call.streams if s.is_live}
     remarks = [row.gap, *warnings, f"{loss:.0%} of its audio lost" * (loss >= NOTABLE_LOSS)]
-    remarks.append("some words skipped" * (NoticeKind.WORDS_SKIPPED in row.record.notices))
+    remarks.append("some words skipped" * row.record.lacks_words)
     return [*filter(None, remarks), *["its monitor stopped"] * (state is State.LOST)]
 
 

@@ -64,4 +64,5 @@ class StreamWords:
         return notices
 
     def _tell(self, message: str, at_s: float) -> None:
-        self._notices.append(Notice(kind=NoticeKind.WORDS_SKIPPED, message=message, at=at_s))
+        kind = NoticeKind.WORDS_WITHHELD if self.is_withheld else NoticeKind.WORDS_SKIPPED
+        self._notices.append(Notice(kind=kind, message=message, at=at_s))

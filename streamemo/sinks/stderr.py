@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from streamemo.events import Event, Notice, NoticeKind
+from streamemo.events import UNHEARD_WORDS, Event, Notice, NoticeKind
 from streamemo.sinks.outbox import Outbox
 from streamemo.text import printable
 
@@ -38,7 +38,7 @@ class StderrSink:
                 self._outbox.offer(list(map(printable, traceback.splitlines())))
 
     def _is_told(self, notice: Notice) -> bool:
-        if notice.kind == NoticeKind.WORDS_SKIPPED:  # once for each cause, of however many calls
+        if notice.kind in UNHEARD_WORDS:  # once for each cause, of however many calls
             is_new = (cause := notice.message.partition(": ")[2]) not in self._skip_causes
             self._skip_causes.add(cause)
             return is_new

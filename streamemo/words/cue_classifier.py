@@ -16,6 +16,8 @@ from streamemo.arrays import Floats
 
 SHARPNESS = 2.0
 N_BUCKETS, SHORTEST_PIECE, LONGEST_PIECE = 1 << 16, 2, 5
+# Rambling talk has more chances to resemble a cue, so each word past these asks for more.
+USUAL_WORDS, MARGIN_PER_WORD, MOST_MARGIN = 12, 0.02, 0.3
 _SPELLING = re.compile(r"(?<![\w'])(?:[a-z] ){2,}[a-z](?![\w'])")
 
 
@@ -70,6 +72,7 @@ class CueClassifier:
             + rarities @ parts["piece_weights"][found] / np.linalg.norm(rarities)
             + self._lists(words) @ parts["list_weights"]
             + parts["biases"]
+            - np.clip(MARGIN_PER_WORD * (len(words) - USUAL_WORDS), 0, MOST_MARGIN)
         )
         return margins
 

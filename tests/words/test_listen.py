@@ -157,7 +157,7 @@ def test_words_that_were_not_heard_are_told_of_and_are_tried_again(
 
 def test_sides_with_no_roles_are_not_sent_anywhere(finder, transcriber):
     events = listen(COLD_CALL, "--words", "--words-server", transcriber.url)
-    assert (transcriber.requests, kinds(events).count("words_skipped")) == ([], 2)
+    assert (transcriber.requests, kinds(events).count("words_withheld")) == ([], 2)
 
 
 @pytest.mark.parametrize(

@@ -102,7 +102,7 @@ def test_a_stream_that_waits_for_its_words_still_ends_if_its_worker_dies(node, s
 def test_a_mixed_channel_is_not_transcribed_and_says_so(node, speech):
     *_, notice, end = hang_up(node, speech, role="mixed")
     assert (notice.kind, end.untranscribed_time) == (
-        "words_skipped",
+        "words_withheld",
         pytest.approx(end.speech_time),
     )
     assert "agent" in notice.message
