@@ -30,7 +30,7 @@ from tests.helpers import pieces, raw
 
 SENTENCES = Path(__file__).parent / "sentences"
 LANGUAGES = ("en", "es", "fr", "de")
-LIVE_S, CUE_EVERY_S = 150, 40
+LIVE_S, CUE_EVERY_S = 120, 40
 
 
 def share(outcomes):
@@ -183,11 +183,14 @@ LIVE_HEADINGS = [
 
 def live(data):
     packets = cued_audio(data)
-    print_table(LIVE_HEADINGS, [hold(packets, 40, duration_s=60), hold(packets, 40, "--words")])
+    print_table(
+        LIVE_HEADINGS,
+        [hold(packets, 40, duration_s=40), *(hold(packets, n, "--words") for n in (40, 30))],
+    )
 
 
 def overload(data):
-    print_table(LIVE_HEADINGS, [hold(cued_audio(data), 200, "--words", duration_s=90)])
+    print_table(LIVE_HEADINGS, [hold(cued_audio(data), 200, "--words", duration_s=60)])
 
 
 def recordings(data):

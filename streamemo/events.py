@@ -225,6 +225,7 @@ class Cue(_Event, frozen=True, kw_only=True, tag="cue"):
     start: Seconds
     at: Seconds
     score: Annotated[float, msgspec.Meta(ge=0)] | None = None  # the running score, with it
+    added: Annotated[float, msgspec.Meta(ge=0)] = 0.0
 
 
 class Alert(RuledEvent, frozen=True, kw_only=True, tag="alert"):

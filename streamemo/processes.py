@@ -7,8 +7,8 @@ from multiprocessing import resource_tracker
 
 # Workers come after the receiving process, so that overload is met by the shedding rule and not by
 # lost packets. The console comes after them, so that a large search costs no call its analysis.
-# Transcription takes whatever is left.
-WORKER_NICENESS, CONSOLE_NICENESS, WORDS_NICENESS = 2, 7, 19
+# Transcription is last, but not so far behind that any other program would starve it.
+WORKER_NICENESS, CONSOLE_NICENESS, WORDS_NICENESS = 2, 7, 10
 
 
 def hold_signals() -> None:

@@ -1,7 +1,10 @@
 """One call, as its page and the review queue show it."""
 
 import contextlib
+from bisect import bisect_left
 from dataclasses import dataclass
+
+from msgspec.structs import replace
 
 from streamemo.calls.call_record import CallPart
 from streamemo.calls.summary import Summary, summarise
@@ -14,7 +17,7 @@ from streamemo.console.store.database import snapshot
 from streamemo.console.store.streams import Fold, fold_streams
 from streamemo.console.visit import Visit
 from streamemo.errors import SinkError
-from streamemo.events import Utterance
+from streamemo.events import Cue, Event, Utterance
 from streamemo.transcript import Sentence, Transcript
 from streamemo.views.report.links import recorder_link
 
@@ -112,8 +115,7 @@ class CallView:
         heard = [
             (self._fold.ids[part.stream], part.offset_s, event)
             for part in parts
-            for event in self._fold.events[self._fold.ids[part.stream]]
-            if isinstance(event, Utterance)
+            for event in _scored_utterances(self._fold.events[self._fold.ids[part.stream]])
         ]
         speech = [
             Speech(
@@ -133,6 +135,20 @@ class CallView:
             [part.offset_s + alert.at for part in parts for alert in part.stream.alerts],
             [(part.offset_s + at_s, kind) for part in parts for at_s, kind in part.stream.cues],
         )
+
+
+def _scored_utterances(events: list[Event]) -> list[Utterance]:
+    """Those that were logged between a cue's being spoken and its being heard lack its weight."""
+    utterances: list[Utterance] = []
+    for event in events:
+        if isinstance(event, Utterance):
+            utterances.append(event)
+        elif isinstance(event, Cue):
+            first = bisect_left(utterances, event.at, key=lambda utterance: utterance.end)
+            utterances[first:] = [
+                replace(u, score=(u.score or 0) + event.added) for u in utterances[first:]
+            ]
+    return utterances
 
 
 def load_call(visit: Visit, stream: str) -> CallView | None:

@@ -4,6 +4,7 @@ import copy
 import math
 from collections import deque
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from msgspec import structs
@@ -19,7 +20,7 @@ from streamemo.monitor.tone import Tone
 
 MOST_IN_DOUBT = 0.75  # the score that is shown while an alert would be held back
 DECIMALS = 3
-MOST_RECENT = 200  # of a caller's scores, for a cue that comes late
+MOST_RECENT = 32  # times with the tone's score at each, kept for cues that come late
 LEAST_TONE = 0.1  # an alert that has enough cues does not mention less
 
 
@@ -38,18 +39,26 @@ def make_score(model: Model, rule: AlertRule | None, sensitivity: float = 1.0) -
     return RuleScore((rule or AlertRule()).at_sensitivity(sensitivity), model.emotions)
 
 
+@dataclass(slots=True)
+class _Caller:
+    """A caller's streams share it, since the last cues of one may come after the next has begun.
+
+    Its times are those of the score.
+    """
+
+    cues: CueScore = field(default_factory=CueScore)
+    recent: deque[tuple[float, float]] = field(default_factory=lambda: deque(maxlen=MOST_RECENT))
+    since_s: float = -1.0  # what was said before belongs to an episode or a caller that is over
+    episode: Alert | None = None  # the one that began it
+
+
 class AlertTracker:
     """Turns one stream's score into episodes."""
 
     def __init__(self, score: Score) -> None:
-        self._score, self._cues = score, CueScore()
-        self._recent: deque[tuple[float, float]] = deque(maxlen=MOST_RECENT)  # times, tone's scores
+        self._score, self._caller = score, _Caller()
         self._offset_s = 0.0  # when this stream began, in the score's time
-        self._ended_s = (
-            -1.0
-        )  # what was said until then belongs to an episode or caller that is over
-        self._end_reason = AlertEndReason.CALMED  # tone cannot tell that a cold caller has calmed
-        self._in_episode = False
+        self._until_s = math.inf  # when the caller's next stream began
         self._held: Alert | None = None
 
     @property
@@ -58,24 +67,19 @@ class AlertTracker:
 
     def resume(self, earlier: AlertTracker, elapsed_s: float) -> None:
         """Go on from a tracker whose stream began `elapsed_s` before this one."""
-        self._score, self._in_episode = copy.deepcopy(earlier._score), earlier._in_episode
-        self._offset_s, self._end_reason = earlier._offset_s + elapsed_s, earlier._end_reason
-        self._cues = earlier._cues  # shared, since its last cues may be still to come
-
-    def restart(self, score: Score, now_s: float) -> list[Event]:
-        """What was heard so far was somebody else."""
-        self._score, self._cues, self._held = score, CueScore(), None
-        self._ended_s = now_s + self._offset_s
-        return self._end(now_s, AlertEndReason.LAPSED)
+        self._score, self._caller = copy.deepcopy(earlier._score), earlier._caller
+        self._offset_s = earlier._until_s = earlier._offset_s + elapsed_s
 
     def change(self, score: Score, now_s: float) -> list[Event]:
         """To another threshold, with the evidence so far; or else to other emotions, afresh."""
-        return [] if self._score.take_threshold(score) else self.restart(score, now_s)
+        return [] if self._score.take_threshold(score) else self._restart(score, now_s)
 
     def hear(self, heard: Heard, new_score: Callable[[], Score]) -> list[Event]:
         """Baselines are kept for each voice, so for another caller only the alert starts afresh."""
-        start_s = heard.tone.utterance.start
-        before = self.restart(new_score(), start_s) if heard.is_another_caller else []
+        start_s, before = heard.tone.utterance.start, []
+        if heard.is_another_caller:
+            before = self._restart(new_score(), start_s)
+            self._caller = _Caller(since_s=start_s + self._offset_s)
         return before + self.process(heard.tone, heard.is_in_doubt)
 
     def process(self, tone: Tone, in_doubt: bool = False) -> list[Event]:
@@ -83,40 +87,50 @@ class AlertTracker:
 
         While it is `in_doubt` whether this is the caller, an alert waits for `release`.
         """
-        utterance = tone.utterance
+        utterance, caller = tone.utterance, self._caller
         start_s, end_s = utterance.start + self._offset_s, utterance.end + self._offset_s
-        faded = self._score.at(start_s) + self._cues.at(start_s)
+        faded = self._score.at(start_s) + caller.cues.at(start_s)
         tone_score = self._score.add(tone, start_s, end_s)
-        score = tone_score + self._cues.at(end_s)
-        self._recent.append((end_s, tone_score))
+        score = tone_score + caller.cues.at(end_s)
+        caller.recent.append((end_s, tone_score))
         before = [] if in_doubt else self.release()
         after: list[Event] = []
         if faded <= RELEASE and score > faded:
             before += self._end(utterance.start, AlertEndReason.LAPSED)
-        elif score <= RELEASE:
-            after = self._end(utterance.end, self._end_reason)
-        if score >= 1 and not self._in_episode:
+        elif score <= RELEASE and caller.episode:
+            # Tone cannot tell that a cold caller has calmed down.
+            is_cold = caller.episode.is_by_words_alone
+            after = self._end(
+                utterance.end, AlertEndReason.LAPSED if is_cold else AlertEndReason.CALMED
+            )
+            caller.since_s = start_s
+        if score >= 1 and not caller.episode:
             self._held = self._held or self._make_alert(end_s, tone_score)
             after = [] if in_doubt else self.release()
-        shown = self._shown(score, in_doubt)
-        return [*before, structs.replace(utterance, score=shown, alerting=self._in_episode), *after]
+        shown, is_alerting = self._shown(score, in_doubt), bool(caller.episode)
+        return [*before, structs.replace(utterance, score=shown, alerting=is_alerting), *after]
 
     def add_cue(self, cue: Cue, weight: float, in_doubt: bool = False) -> list[Event]:
         """It counts from when it was spoken, so an alert has the same time however late it is."""
-        at_s, before, after = cue.at + self._offset_s, list[Event](), list[Event]()
-        if not self._recent or at_s > self._recent[-1][0]:  # it came as text, with no utterance
-            self._recent.append((at_s, tone_score := self._score.at(at_s)))
-            if tone_score + self._cues.at(at_s) <= RELEASE:
+        at_s, caller = cue.at + self._offset_s, self._caller
+        before, after = list[Event](), list[Event]()
+        if not caller.recent or at_s > caller.recent[-1][0]:  # it came as text, with no utterance
+            caller.recent.append((at_s, tone_score := self._score.at(at_s)))
+            if tone_score + caller.cues.at(at_s) <= RELEASE:
                 before = self._end(cue.start, AlertEndReason.LAPSED)
-        if weight and at_s > self._ended_s:
-            self._cues.add(cue.kind, weight, cue.start + self._offset_s, at_s)
-            if self._in_episode:
-                self._cues.mark_alerted(at_s)
+        if weight and at_s >= caller.since_s:
+            added = caller.cues.add(cue.kind, weight, cue.start + self._offset_s, at_s)
+            cue = structs.replace(cue, added=added)
+            if caller.episode:
+                caller.cues.mark_alerted(at_s)
             elif crossing := self._first_crossing(at_s):
-                self._held = self._held or self._make_alert(*crossing)
+                alert = self._make_alert(*crossing)
+                if crossing[0] > self._until_s:  # that is past the end of this stream
+                    alert = structs.replace(alert, at=cue.at)
+                self._held = self._held or alert
                 after = [] if in_doubt else self.release()
-        now_s, tone_score = self._recent[-1]
-        score = self._shown(tone_score + self._cues.at(now_s), in_doubt)
+        now_s, tone_score = caller.recent[-1]
+        score = self._shown(tone_score + caller.cues.at(now_s), in_doubt)
         return [*before, structs.replace(cue, score=score), *after]
 
     def release(self) -> list[Event]:
@@ -124,34 +138,37 @@ class AlertTracker:
         held, self._held = self._held, None
         if held is None:
             return []
-        self._in_episode = True
-        self._end_reason = (
-            AlertEndReason.LAPSED if held.is_by_words_alone else AlertEndReason.CALMED
-        )
-        self._cues.mark_alerted(held.at + self._offset_s)
+        self._caller.episode = held
+        self._caller.cues.mark_alerted(held.at + self._offset_s)
         return [held]
 
     def _first_crossing(self, from_s: float) -> tuple[float, float] | None:
         """A time at which the score was 1 or more, and the tone's part of it."""
-        later = ((time_s, tone) for time_s, tone in self._recent if time_s >= from_s)
-        return next(
-            ((time_s, tone) for time_s, tone in later if tone + self._cues.at(time_s) >= 1), None
-        )
+        caller = self._caller
+        moments = [moment for moment in caller.recent if moment[0] >= from_s]
+        if len(moments) == MOST_RECENT:  # the cue is so late that its tone has been forgotten
+            moments.insert(0, (from_s, 0.0))
+        return next((m for m in moments if m[1] + caller.cues.at(m[0]) >= 1), None)
 
     def _shown(self, score: float, in_doubt: bool) -> float:
         """Rounded down, so that 1 is an alert."""
-        most = MOST_IN_DOUBT if in_doubt and not self._in_episode else score
+        most = MOST_IN_DOUBT if in_doubt and not self._caller.episode else score
         return float(min(score, most) * 10**DECIMALS // 1 / 10**DECIMALS)
 
+    def _restart(self, score: Score, now_s: float) -> list[Event]:
+        self._score, self._held = score, None
+        self._caller.recent.clear()
+        return self._end(now_s, AlertEndReason.LAPSED)
+
     def _end(self, at_s: float, reason: AlertEndReason) -> list[Event]:
-        if not self._in_episode:
+        if not self._caller.episode:
             return []
-        self._in_episode, self._ended_s = False, at_s + self._offset_s - 10**-DECIMALS
+        self._caller.episode, self._caller.since_s = None, at_s + self._offset_s
         return [AlertEnd(at=at_s, reason=reason)]
 
     def _make_alert(self, at_s: float, tone_score: float) -> Alert:
-        offset_s, cues = self._offset_s, self._cues.counted(at_s)
-        has_tone = tone_score >= LEAST_TONE or self._cues.at(at_s) < 1
+        offset_s, cues = self._offset_s, self._caller.cues.counted(at_s)
+        has_tone = tone_score >= LEAST_TONE or self._caller.cues.at(at_s) < 1
         heard = [piece for piece in self._score.evidence if has_tone and piece.end_s <= at_s]
         parts = [describe(heard, offset_s)] if heard else ["a tense voice"] * has_tone
         *others, last = parts + describe_cues(cues, offset_s)

@@ -31,10 +31,13 @@ class CueScore:
     def __init__(self) -> None:
         self._cues: list[CountedCue] = []
 
-    def add(self, kind: str, weight: float, start_s: float, at_s: float) -> None:
+    def add(self, kind: str, weight: float, start_s: float, at_s: float) -> float:
+        """Returns what it adds to the score."""
+        before = self.at(at_s)
         self._cues = [cue for cue in self._cues if cue.until_s > at_s - COUNTED_S]
         self._cues.append(CountedCue(kind, weight, start_s, at_s, at_s + COUNTED_S))
         self._cues.sort(key=lambda cue: cue.at_s)
+        return round(max(self.at(at_s) - before, 0.0), 6)
 
     def counted(self, now_s: float) -> list[CountedCue]:
         """Oldest first."""

@@ -98,6 +98,11 @@ class Monitor:
     def loudest_db(self) -> float:
         return self._frontend.segmenter.loudest_db
 
+    @property
+    def quiet_until_s(self) -> float:
+        """No utterance that is still to come began before this."""
+        return self._frontend.segmenter.quiet_until_s
+
     def resume(self, earlier: Monitor, pause_s: float, is_certain: bool = True) -> None:
         """Before any audio: take up the baseline and alert of a caller last heard `pause_s` ago.
 

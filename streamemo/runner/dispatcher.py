@@ -15,7 +15,8 @@ from streamemo.runner.words_queue import WordsQueue
 
 # Each live stream delays the next batch by this much, up to a limit: with many calls, a few
 # packets of each at a time take far less work than one.
-BATCH_S_PER_STREAM, LONGEST_BATCH_S = 0.0025, 0.06
+BATCH_S_PER_STREAM, LONGEST_BATCH_S = 0.0003, 0.06
+SPARING_S_PER_STREAM = 0.0025  # while transcription needs the work that this saves
 
 
 class Dispatcher:
@@ -58,5 +59,7 @@ class Dispatcher:
         self.done_s = time.monotonic()
         self.lag_s = self.done_s - (live_since_s or self.done_s)
         if live_since_s:
-            period_s = min(BATCH_S_PER_STREAM * streams.n_open(number), LONGEST_BATCH_S)
+            is_sparing = self._words and self._words.is_behind
+            each_s = SPARING_S_PER_STREAM if is_sparing else BATCH_S_PER_STREAM
+            period_s = min(each_s * streams.n_open(number), LONGEST_BATCH_S)
             time.sleep(max(batch.now_s + period_s - self.done_s, 0))

@@ -41,6 +41,8 @@ MOST_DEFAULT_WORKERS = 8
 SOURCE_STOP_S = 1.0  # a source that takes longer to stop is blocked in a read
 STALLED_S = 5.0
 REMINDER_S = 300.0
+# The passages that may wait before a source is held up. A pipe may be live, so it has an hour's.
+BACKLOGS = {SourceKind.FILE: 20, SourceKind.PIPE: 400}
 RULES_S = 1.0
 LAST_WORDS_S = 10.0  # how long a live monitor that is told to stop waits for them
 INCOMPLETE = (NoticeKind.SOURCE_ERROR, NoticeKind.STREAM_ERROR, NoticeKind.TRUNCATED)
@@ -290,7 +292,7 @@ class Runner:
     def _send_recorded(self, source: Source, frames: list[Frame]) -> None:
         self.streams.send(source, frames)
         if self._words:
-            self._words.queue.wait_for_room()
+            self._words.queue.wait_for_room(BACKLOGS[source.kind])
 
     def _spawn(self, work: Callable[[], None], *, stops: bool = True) -> threading.Thread:
         def guarded() -> None:

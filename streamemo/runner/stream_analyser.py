@@ -49,7 +49,9 @@ from streamemo.status import Meter
 from streamemo.transcript import Sentence
 
 LONGEST_BURST_S = 1.0  # a sender that runs further ahead than this is not trusted to stay so
-AHEAD_S = 10.0  # a pipe that brings this much at once is a recording, so it can wait for its words
+AHEAD_S = (
+    10.0  # a pipe that is this far ahead of the clock has a recording, which can wait for words
+)
 SILENT_DB, SILENT_S = -65.0, 5.0  # a caller's whole stream under this level, and at least so long
 
 
@@ -87,7 +89,7 @@ class StreamAnalyser:
         self._decode: Decoder | None
         self._law: Sniffer | None
         self._set_format(start.format)
-        self._due_s = 0.0
+        self._due_s = self._opened_s = self._age_s = 0.0
         self.material = _make_material(settings, start)
         self._continues: str | None = None
         if earlier and (predecessor := start.predecessor):
@@ -101,6 +103,9 @@ class StreamAnalyser:
         `now_s` is None for commands that say nothing of whether the sender is still sending.
         """
         monitor, began_s = self.monitor, self.monitor.position_s
+        if self._words and now_s is not None:
+            self._opened_s = self._opened_s or now_s
+            self._age_s = now_s - self._opened_s
         payloads: list[bytes] = []
         for command in commands:
             if isinstance(command, Audio):
@@ -167,11 +172,8 @@ class StreamAnalyser:
         """No event that is still to come can be about an utterance that has ended before this."""
         if self._words is None:
             return self.monitor.position_s
-        starts_s = (
-            self._words.awaited_from_s,
-            self.monitor.packer.held_from_s,
-            self.monitor.position_s,
-        )
+        monitor = self.monitor
+        starts_s = self._words.awaited_from_s, monitor.packer.held_from_s, monitor.quiet_until_s
         return min(start_s for start_s in starts_s if start_s is not None)
 
     def pause(self) -> list[Event]:
@@ -231,7 +233,8 @@ class StreamAnalyser:
         start_s = self.monitor.position_s
         samples = self._decoded(payloads)
         if self._words:
-            is_ahead = len(samples) >= AHEAD_S * self._format.sample_rate
+            reach_s = self.monitor.position_s + len(samples) / self._format.sample_rate
+            is_ahead = reach_s - self._age_s >= AHEAD_S
             self._words.may_wait = self._start.can_wait or is_ahead
             self.monitor.packer.is_eager = self.is_among_few and not self._words.may_wait
         events += self.monitor.feed(samples)

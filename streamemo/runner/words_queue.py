@@ -17,7 +17,7 @@ from streamemo.words.passages import Passage
 MOST_WAITING = 500
 LONGEST_WAIT_S = 30.0  # a cue that came any later would be of little use on a live call
 HEAD_START_S = 60.0  # for the most worrying call. Otherwise, first come is first served
-ROOMY = 20  # with more waiting, recordings are not read any further
+BEHIND_FROM = 3  # passages waiting
 REMINDER_S = 60.0
 BEHIND, STOPPED = "transcription could not keep up", "the monitor was stopped"
 
@@ -48,6 +48,10 @@ class WordsQueue:
         self._told_s = -math.inf
         self._is_closed = False
 
+    @property
+    def is_behind(self) -> bool:
+        return len(self._waiting) >= BEHIND_FROM
+
     def put(
         self, passages: Sequence[tuple[int, Passage]], deliver: Callable[[Transcribed], None]
     ) -> None:
@@ -66,9 +70,9 @@ class WordsQueue:
             self._add(Request(stream, passage, answers.put, time.monotonic(), is_awaited=True))
         return answers.get()
 
-    def wait_for_room(self) -> None:
+    def wait_for_room(self, most: int) -> None:
         with self._changed:
-            self._changed.wait_for(lambda: len(self._waiting) < ROOMY)
+            self._changed.wait_for(lambda: len(self._waiting) < most)
 
     def take(self, most: int, n_workers: int) -> list[Request]:
         """One worker's share of those that wait. There are none once the queue is closed.

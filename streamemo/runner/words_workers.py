@@ -1,7 +1,9 @@
 """The processes that transcribe passages and find their cues, and the threads that feed them."""
 
+import contextlib
 from collections.abc import Callable
 from functools import partial
+from queue import Empty, SimpleQueue
 
 from streamemo.errors import StreamemoError
 from streamemo.events import NoticeKind
@@ -13,6 +15,7 @@ from streamemo.words.examples import Examples
 from streamemo.words.worker import Job, JobResults, WordsSettings, WordsWorker
 
 SILENT_S = 300.0  # a large model on a busy machine is slow
+LOADING_S = 20.0
 
 
 class WordsWorkers:
@@ -29,20 +32,18 @@ class WordsWorkers:
         self.is_down = False
         self._settings, self._examples, self._notify = settings, examples, notify
         self._children: list[ChildProcess[Job, JobResults]] = []
-        self._is_closed = False
+        self._is_live, self._is_closed = is_live, False
 
     def start(self, spawn: Callable[[Callable[[], None]], object]) -> None:
-        """Returns when the models have loaded, and raises if they cannot be."""
+        """Waits for the models to load, and raises if they cannot be. Live calls wait less long."""
         self._children = [self._new_child() for _ in range(self._settings.n_workers)]
-        for child in self._children:
-            try:
-                problem = child.process(Job([], self._examples())).problem
-            except WorkerDied as death:
-                problem = f"a transcriber died as it started ({death})"
-            if problem:
-                raise StreamemoError(problem)
+        problems = SimpleQueue[str | None]()
         for number in range(len(self._children)):
-            spawn(partial(self._serve, number))
+            spawn(partial(self._serve, number, problems.put))
+        with contextlib.suppress(Empty):
+            for _ in self._children:
+                if problem := problems.get(timeout=LOADING_S if self._is_live else None):
+                    raise StreamemoError(problem)
 
     def close(self) -> None:
         self._is_closed = True
@@ -52,10 +53,12 @@ class WordsWorkers:
 
     def _new_child(self) -> ChildProcess[Job, JobResults]:
         make_worker = partial(WordsWorker, self._settings)
-        return ChildProcess(make_worker, (Job, JobResults), WORDS_NICENESS, SILENT_S)
+        niceness = WORDS_NICENESS if self._is_live else 0
+        return ChildProcess(make_worker, (Job, JobResults), niceness, SILENT_S)
 
-    def _serve(self, number: int) -> None:
+    def _serve(self, number: int, on_loaded: Callable[[str | None], None]) -> None:
         settings = self._settings
+        on_loaded(self._run(number, Job([], self._examples())).problem)
         while requests := self.queue.take(settings.most_at_once, settings.n_workers):
             results = self._run(number, Job([r.passage for r in requests], self._examples()))
             outcomes = results.outcomes or [str(results.problem)] * len(requests)

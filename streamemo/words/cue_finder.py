@@ -1,7 +1,7 @@
 """Find the cues in what a caller said: the built-in kinds, and those of the user's examples."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 
@@ -19,7 +19,7 @@ LONGEST_WHOLE, WINDOW_WORDS = 32, 20  # a longer sentence is taken in overlappin
 # is mostly heard already, so more examples of it need add only what is close to them.
 LEAST_MATCH, LEAST_BUILT_IN_MATCH = 0.18, 0.35
 ORDINARY_NOISE, EXAMPLE_NOISE = 1.0, 0.05
-SAME_MEANING = 0.8  # a cosine
+SAME_MEANING = 0.8  # the cosine at which a look-alike overrules a built-in kind
 
 
 class CueFinder:
@@ -27,7 +27,9 @@ class CueFinder:
 
     def __init__(self, examples: Mapping[str, Phrases | Sequence[str]] | None = None) -> None:
         self._encode, self._classifier = load_sentence_encoder(), _load_classifier()
-        self._own = {kind: _OwnKind(kind, given) for kind, given in (examples or {}).items()}
+        self._own = {
+            kind: _own_kind(kind, _as_phrases(given)) for kind, given in (examples or {}).items()
+        }
 
     def find(self, text: str) -> tuple[str, ...]:
         """The kinds of cue in it, each once."""
@@ -50,15 +52,13 @@ class CueFinder:
 class _OwnKind:
     """Kernel ridge regression, with its examples at 1, and look-alikes and other talk at 0."""
 
-    def __init__(self, kind: str, given: Phrases | Sequence[str]) -> None:
-        if not isinstance(given, Phrases):
-            given = Phrases((given,) if isinstance(given, str) else tuple(given))
+    def __init__(self, kind: str, given: Phrases) -> None:
         examples, look_alikes = (
             [" ".join(words) for words in map(plain_words, texts) if words] for texts in given
         )
         self._phrases, classifier = examples, _load_classifier()
         self._examples, self._look_alikes = _meanings(examples), _meanings(look_alikes)
-        self._least = LEAST_BUILT_IN_MATCH if kind in classifier.kinds else LEAST_MATCH
+        self._is_built_in = kind in classifier.kinds
         self._known = np.concatenate((self._examples, self._look_alikes, classifier.ordinary))
         places = np.arange(len(self._known))
         noise = np.where(places < len(examples) + len(look_alikes), EXAMPLE_NOISE, ORDINARY_NOISE)
@@ -67,11 +67,15 @@ class _OwnKind:
 
     def matches(self, words: list[str], meaning: Floats) -> bool:
         is_quoted = any(f" {phrase} " in f" {' '.join(words)} " for phrase in self._phrases)
-        return is_quoted or bool(likeness(meaning, self._known) @ self._weights > self._least)
+        least = LEAST_BUILT_IN_MATCH if self._is_built_in else LEAST_MATCH
+        return is_quoted or bool(likeness(meaning, self._known) @ self._weights > least)
 
     def rules_out(self, meaning: Floats) -> bool:
-        nearest = (self._examples @ meaning).max(initial=SAME_MEANING)
+        nearest = (self._examples @ meaning).max(initial=SAME_MEANING * self._is_built_in)
         return bool((self._look_alikes @ meaning).max(initial=0) > nearest)
+
+
+_own_kind = lru_cache(64)(_OwnKind)  # so that an edit of the rules costs only the kind that changed
 
 
 @cache
@@ -82,6 +86,11 @@ def default_finder() -> CueFinder:
 @cache
 def _load_classifier() -> CueClassifier:
     return CueClassifier(bundled_folder() / "cues.safetensors")
+
+
+def _as_phrases(given: Phrases | Sequence[str]) -> Phrases:
+    both = given if isinstance(given, Phrases) else (given, ())
+    return Phrases(*[(texts,) if isinstance(texts, str) else tuple(texts) for texts in both])
 
 
 def _meanings(texts: list[str]) -> Floats:

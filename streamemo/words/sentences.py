@@ -10,7 +10,7 @@ from streamemo.transcript import Sentence
 Span = tuple[float, float]
 
 DROPPED = "…"
-FASTEST_CHARACTERS_PER_S, SPARE_CHARACTERS = 35, 20  # brisk talk has about 20 a second
+BRISK_CHARACTERS_PER_S, FASTEST_CHARACTERS_PER_S, SPARE_CHARACTERS = 20, 35, 20
 DIGIT_CHARACTERS = 5  # a digit takes as long to say as so many letters
 NEAR_S = 0.8  # a sentence that seems to end this near a pause ends there
 _LOOP = re.compile(r"\b((?:\w++\W++){1,20}?)\1{3,}", re.IGNORECASE)
@@ -22,14 +22,16 @@ def split(text: str) -> list[str]:
     return [" ".join(part.split()) for part in _END.split(text) if re.search(r"\w", part)]
 
 
-def has_loop(text: str) -> bool:
-    return bool(_LOOP.search(f"{text} "))
+def has_loop(text: str, speech_s: float) -> bool:
+    """Angry callers repeat themselves too, but no faster than they can talk."""
+    return len(text) > BRISK_CHARACTERS_PER_S * speech_s and bool(_LOOP.search(f"{text} "))
 
 
 def believable(text: str, speech_s: float) -> str:
     """Whisper describes sounds, repeats itself without end, and can give more than was said."""
     text = _SOUNDS.sub(" ", text) + " "
-    while loop := _LOOP.search(text):
+    is_looping = has_loop(text, speech_s)
+    while is_looping and (loop := _LOOP.search(text)):
         rest = text[loop.end() :]
         is_cut_repeat = _letters(loop[1]).startswith(_letters(rest))
         text = f"{text[: loop.start()]}{DROPPED} {'' if is_cut_repeat else rest}"

@@ -54,7 +54,9 @@ class Whisper:
         silence_s = SILENCE_S if len(speech) == 1 else HURRIED_SILENCE_S
         texts = self._transcribe(speech, silence_s) if speech else []
         return [
-            self._transcribe([samples], 2 * SILENCE_S)[0] if has_loop(text) else text
+            self._transcribe([samples], 2 * SILENCE_S)[0]
+            if has_loop(text, len(samples) / RATE)
+            else text
             for samples, text in zip(speech, texts, strict=True)
         ]
 

@@ -296,6 +296,7 @@ def test_a_transcript_marks_its_cues_follows_the_audio_and_is_only_for_those_who
     expect(page.locator(".transcript mark")).to_contain_text(["in charge"])
     page.locator(".transcript li", has_text="###").get_by_role("button").click()
     expect(page.locator(".transcript .playing")).to_contain_text("in charge")
+    expect(page.locator("#speech .speech").last).to_contain_text("1.00")
     assert lead.page("/activity").count("Read a transcript") == 1
 
     button(page, "Right").click()

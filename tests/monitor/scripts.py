@@ -27,14 +27,18 @@ def events_of(script, score, length_s=2, every_s=4, usual_odds=-2.0, progress=1.
         for kind, place, _ in (cue for cue in cues if cue[2] == n - 1):
             cue = Cue(kind=kind, start=place * every_s, at=place * every_s + length_s)
             events += tracker.add_cue(cue, 1.0 if kind == "alone" else USUAL_WEIGHT)
-        if sound == " ":
-            continue
-        chances, start_s = dict(zip(EMOTIONS, SOUNDS[sound], strict=True)), n * every_s
-        fields = {"emotion": max(chances, key=chances.get), "confidence": max(chances.values())}
-        utterance = Utterance(
-            start=start_s, end=start_s + length_s, probabilities=chances, **fields
-        )
-        odds = math.log((chances["anger"] + 1e-6) / chances["neutral"])
-        voice = np.array([-1.0 if sound == "o" else 1.0])
-        events += tracker.process(Tone(utterance, chances, odds, usual_odds, progress, voice))
+        if sound != " ":
+            events += tracker.process(
+                tone_of(sound, n * every_s, n * every_s + length_s, usual_odds, progress)
+            )
     return events
+
+
+def tone_of(sound, start_s, end_s, usual_odds=-2.0, progress=1.0):
+    chances = dict(zip(EMOTIONS, SOUNDS[sound], strict=True))
+    fields = {"emotion": max(chances, key=chances.get), "confidence": max(chances.values())}
+    utterance = Utterance(start=start_s, end=end_s, probabilities=chances, **fields)
+    odds = math.log((chances["anger"] + 1e-6) / chances["neutral"])
+    return Tone(
+        utterance, chances, odds, usual_odds, progress, np.array([-1.0 if sound == "o" else 1.0])
+    )

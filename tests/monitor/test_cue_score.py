@@ -1,9 +1,16 @@
 """How cues join tone in the running score."""
 
+import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from tests.monitor.test_alerts import played
+from streamemo import AlertRule, Cue
+from streamemo.model.parameters import Parameters
+from streamemo.monitor.alert_rule import RuleScore
+from streamemo.monitor.alerts import AlertTracker
+from streamemo.monitor.anger_score import AngerScore
+from tests.monitor.scripts import EMOTIONS, tone_of
+from tests.monitor.test_alerts import THRESHOLD, played
 
 
 def alerts(script, *cues):
@@ -52,3 +59,31 @@ def test_an_alert_is_at_the_same_time_however_late_its_cue_comes(pairs, data):
     assume(not alerts(script, *earlier))
     late = alerts(script, *earlier, ("abuse", place, data.draw(st.integers(place, 11))))
     assert late[:1] == alerts(script, *earlier, ("abuse", place))[:1]
+
+
+def test_a_cue_counts_when_it_comes_in_the_utterance_that_ended_an_episode():
+    tracker = AlertTracker(AngerScore(Parameters(), THRESHOLD))
+    tracker.add_cue(Cue(kind="legal", start=0, at=2), 1)
+    assert tracker.process(tone_of(".", 300, 304))[-1].reason == "lapsed"
+    assert tracker.add_cue(Cue(kind="legal", start=300, at=302), 1)[-1].at == 304
+
+
+@pytest.mark.parametrize("n_late", [1, 2])
+def test_cues_on_both_sides_of_a_reconnection_alert_once(n_late):
+    old, new = (AlertTracker(AngerScore(Parameters(), THRESHOLD)) for _ in range(2))
+    events = old.process(tone_of(".", 0, 2))
+    new.resume(old, elapsed_s=5)
+    events += new.process(tone_of(".", 0, 2))
+    for tracker, kind in zip([new, old, old][n_late - 1 :], ["legal", "abuse"], strict=False):
+        events += tracker.add_cue(Cue(kind=kind, start=0, at=2), 0.5)
+    events += new.process(tone_of(".", 4, 6))
+    assert [event.at for event in events if event.type == "alert"] == [2]
+    assert events[-1].alerting
+
+
+def test_a_cue_outlasts_a_change_of_rule_and_any_lateness():
+    tracker = AlertTracker(AngerScore(Parameters(), THRESHOLD))
+    tracker.process(tone_of(".", 0, 2))
+    tracker.change(RuleScore(AlertRule("sadness"), EMOTIONS), 3)
+    assert tracker.add_cue(Cue(kind="legal", start=0, at=2), 1)[-1].type == "alert"
+    assert alerts("." * 100, ("alone", 1, 99)) == [(1, "words")]

@@ -10,7 +10,7 @@ from streamemo.clips.names import has_expired
 from streamemo.console.store.cases import ALERT, MARKED, RIGHT, WRONG
 from streamemo.console.store.database import Database, to_json, transaction
 from streamemo.console.store.streams import read_lines
-from streamemo.events import ANGER, TONE, Alert, Cue, StreamStart, Utterance, parse_events
+from streamemo.events import ANGER, Alert, Cue, StreamStart, Utterance, parse_events
 
 # With fewer, a command would only say that it cannot tell.
 ENOUGH_TO_TUNE, ENOUGH_ANGRY, ENOUGH_CALM = 30, 20, 20
@@ -55,7 +55,7 @@ class JudgedAlerts:
 def judged_clips(db: Database) -> list[JudgedClip]:
     """Those about anger that have not expired. Marking a call as missed judges its clip too.
 
-    A verdict that may rest on the caller's words alone says nothing of their tone.
+    A verdict of anger that may rest on the caller's words says nothing of their tone.
     """
     rows = db.execute(
         f"""SELECT clip, kind, cases.stream, at_s, calls.name, n_missed, verdict,
@@ -125,10 +125,10 @@ def clip_places(db: Database) -> list[str]:
 
 
 def _by_words(db: Database, stream: str, at_s: float) -> bool:
-    """Whether a stream had cues, and no alert at that time in which tone had a part."""
+    """Whether a stream had cues, and no alert at that time by tone alone."""
     lines = read_lines(db, stream)
     events = parse_events([line for line in lines if b'"utterance"' not in line])
-    is_heard = any(isinstance(e, Alert) and e.at == at_s and TONE in e.evidence for e in events)
+    is_heard = any(isinstance(e, Alert) and e.at == at_s and not e.cues for e in events)
     return not is_heard and any(isinstance(event, Cue) for event in events)
 
 
