@@ -9,6 +9,7 @@ from functools import partial
 from streamemo.clips import Clip
 from streamemo.events import Event
 from streamemo.runner.commands import Batch
+from streamemo.runner.shedding import LATE_S
 from streamemo.runner.stream_table import StreamTable
 from streamemo.runner.supervision import AnyWorker, SupervisedWorker
 from streamemo.runner.words_queue import WordsQueue
@@ -16,6 +17,7 @@ from streamemo.runner.words_queue import WordsQueue
 # Each live stream delays the next batch by this much, up to a limit: with many calls, a few
 # packets of each at a time take far less work than one.
 BATCH_S_PER_STREAM, LONGEST_BATCH_S = 0.0003, 0.06
+PRESSED_S = 0.75 * LATE_S  # transcription stops before any call would be shed
 SPARING_S_PER_STREAM = 0.0025  # while transcription needs the work that this saves
 
 
@@ -58,6 +60,8 @@ class Dispatcher:
             self._words.put(results.passages, partial(streams.send_urgent, number))
         self.done_s = time.monotonic()
         self.lag_s = self.done_s - (live_since_s or self.done_s)
+        if self._words and self.lag_s > PRESSED_S:
+            self._words.pause()
         if live_since_s:
             is_sparing = self._words and self._words.is_behind
             each_s = SPARING_S_PER_STREAM if is_sparing else BATCH_S_PER_STREAM

@@ -18,7 +18,7 @@ MOST_WAITING = 500
 LONGEST_WAIT_S = 30.0  # a cue that came any later would be of little use on a live call
 HEAD_START_S = 60.0  # for the most worrying call. Otherwise, first come is first served
 BEHIND_FROM = 3  # passages waiting
-REMINDER_S = 60.0
+PAUSE_S, REMINDER_S = 2.0, 60.0
 BEHIND, STOPPED = "transcription could not keep up", "the monitor was stopped"
 
 
@@ -45,7 +45,7 @@ class WordsQueue:
         self._changed = threading.Condition()
         self._waiting: list[Request] = []  # in the order in which they are served
         self._unanswered: set[Request] = set()
-        self._told_s = -math.inf
+        self._told_s = self._paused_until_s = -math.inf
         self._is_closed = False
 
     @property
@@ -70,6 +70,10 @@ class WordsQueue:
             self._add(Request(stream, passage, answers.put, time.monotonic(), is_awaited=True))
         return answers.get()
 
+    def pause(self) -> None:
+        """Hand out nothing for a moment, since even a low priority takes some of the CPU."""
+        self._paused_until_s = time.monotonic() + PAUSE_S
+
     def wait_for_room(self, most: int) -> None:
         with self._changed:
             self._changed.wait_for(lambda: len(self._waiting) < most)
@@ -79,6 +83,8 @@ class WordsQueue:
 
         A recording's passage goes alone, so that its words do not depend on the load.
         """
+        while (left_s := self._paused_until_s - time.monotonic()) > 0:
+            time.sleep(left_s)
         with self._changed:
             self._changed.wait_for(lambda: self._waiting or self._is_closed)
             n_taken = min(math.ceil(len(self._waiting) / n_workers), most)

@@ -22,8 +22,8 @@ _WAY_OUT = "give --words-model a folder in faster-whisper's format"
 def find_model(name: str, tell: Callable[[str], None] = lambda _: None) -> Path:
     """`name` is a folder, a repository on the hub in either format, or one of Whisper's sizes."""
     if (folder := Path(name).expanduser()).is_dir():
-        if missing := [file for file in _FILES if not (folder / file).is_file()]:
-            raise ModelError(f"{folder} has no {missing[0]}: {_WAY_OUT}, with its tokenizer.json")
+        if missing := [file for file in _FILES[:2] if not (folder / file).is_file()]:
+            raise ModelError(f"{folder} has no {missing[0]}: {_WAY_OUT}")
         return folder.absolute()
     repository = f"openai/whisper-{name.lower()}" if _SIZE.fullmatch(name.lower()) else name
     if not _REPOSITORY.fullmatch(repository):

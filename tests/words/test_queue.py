@@ -1,5 +1,6 @@
 """Passages on their way to a transcriber, and what a stream does while it waits for them."""
 
+import time
 from dataclasses import replace
 
 import pytest
@@ -106,3 +107,12 @@ def test_a_mixed_channel_is_not_transcribed_and_says_so(node, speech):
         pytest.approx(end.speech_time),
     )
     assert "agent" in notice.message
+
+
+def test_nothing_is_handed_out_while_tone_is_pressed(monkeypatch):
+    monkeypatch.setattr(words_queue, "PAUSE_S", 0.2)
+    queue, began_s = WordsQueue(print, is_live=True), time.monotonic()
+    queue.put([(1, Passage([(0, 2)], b"", RATE, 0))], print)
+    queue.pause()
+    assert len(queue.take(most=4, n_workers=1)) == 1
+    assert time.monotonic() - began_s >= 0.2
