@@ -23,9 +23,11 @@ from benchmarks.common import (
 )
 from benchmarks.senders import PACKET_BYTES, PACKET_S, Rtp, Server, call_audio, delays_ms, send_live
 from benchmarks.voices import RATE, VOICES, spoken
-from models.rebuild_cues import is_held_out, read_corpus, read_sentences
+from models.rebuild_cues import HERE, is_held_out, read_corpus, read_sentences
 from streamemo import CueFinder, Phrases
 from streamemo.events import CUE_KINDS
+from streamemo.words.cue_classifier import CueClassifier, plain_words
+from streamemo.words.sentence_encoder import load_sentence_encoder
 from tests.helpers import pieces, raw
 
 SENTENCES = Path(__file__).parent / "sentences"
@@ -73,6 +75,21 @@ def corpora(data):
         ["convabuse, to under half", share(c for raters, c in rated if raters < 0.5)],
     ]
     print_table(["held-out rows", "cued"], rows)
+
+
+def abuse_at_two_percent(data):
+    """With the threshold moved to where 2% of the rows that fewer than half found abusive pass."""
+    classify, encode = CueClassifier(HERE / "cues.safetensors"), load_sentence_encoder()
+    rows = [row for row in read_corpus(data, "convabuse") if is_held_out("convabuse", row["text"])]
+    sentences = [plain_words(row["text"]) or ["_"] for row in rows]
+    place = classify.kinds.index("abuse")
+    margins = np.array([classify(words, encode(" ".join(words)))[place] for words in sentences])
+    raters = np.array([float(row["share_abusive"]) for row in rows])
+    is_cued = margins > np.quantile(margins[raters < 0.5], 0.98, method="higher")
+    groups = raters > 0.5, raters >= 0.5, raters < 0.5
+    print_table(
+        ["most raters", "half or more", "under half"], [[share(is_cued[g]) for g in groups]]
+    )
 
 
 def own_kinds(_):
@@ -206,4 +223,6 @@ def recordings(data):
 
 
 if __name__ == "__main__":
-    run_parts(text, corpora, own_kinds, speech, quiet, live, overload, recordings)
+    run_parts(
+        text, corpora, abuse_at_two_percent, own_kinds, speech, quiet, live, overload, recordings
+    )

@@ -24,7 +24,7 @@ LISTS = (HERE / "sentences/offensive-words.txt").read_text("utf-8")
 PENALTY, LIST_WEIGHT = 1.5, 0.5
 # Chosen on benchmarks/sentences/tuning.tsv as Whisper hears it, and on the service calls. That of
 # abuse was chosen on folds of the training rows.
-THRESHOLDS = {"manager": 0.15, "cancel": -0.05, "legal": -0.15, "abuse": 0.1, "angry": -0.2}
+THRESHOLDS = {"manager": 0.15, "cancel": -0.05, "legal": -0.15, "abuse": 0.16, "angry": -0.2}
 N_ORDINARY = 1200
 TENTHS_TRAINED_ON = {"banking77": 1, "convabuse": 7}
 

@@ -229,6 +229,6 @@ def test_listen_imports_no_training_code(default, call):
     assert "streamemo.monitor.monitor" in done.stderr
     assert [
         name
-        for name in ("sklearn", "scipy", "librosa", "streamemo.training")
+        for name in ("sklearn", "scipy", "librosa", "streamemo.training", "streamemo.words.worker")
         if f" {name}" in done.stderr
     ] == []

@@ -132,12 +132,11 @@ class _Columns:
 
 
 def _score(row: Row) -> tuple[str, str]:
-    """As of its last utterance. It is rounded down, so that 1.0 is an alert."""
-    utterance = row.record.utterance
-    if utterance is None or utterance.score is None or row.is_stopped:
+    """As of its last utterance or cue. It is rounded down, so that 1.0 is an alert."""
+    if (score := row.record.score) is None or row.is_stopped:
         return " " * 5, ""
-    style = "bold red" if utterance.score >= 1 else "yellow" * (utterance.score >= NEAR_ALERT)
-    return f"{int(min(utterance.score, 9.9) * 10) / 10:>5.1f}", style
+    style = "bold red" if score >= 1 else "yellow" * (score >= NEAR_ALERT)
+    return f"{int(min(score, 9.9) * 10) / 10:>5.1f}", style
 
 
 def _flag(row: Row) -> tuple[str, str]:
