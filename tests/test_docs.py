@@ -41,7 +41,7 @@ TRAINING_STAGES = [
 
 
 def test_real_output_fits_the_published_schema():
-    assert event_schema() == SCHEMA
+    assert json.loads(json.dumps(event_schema())) == SCHEMA
     flags = "--model classic --roles caller,agent --alert-emotions neutral --node a"
     events = parse(run("listen", DEMO, "missing.wav", *flags.split()).stdout)
     assert len({event["type"] for event in events}) == 5
