@@ -148,9 +148,9 @@ class Monitor:
         if not (isinstance(text, str) and 0 <= at_s <= LONGEST_S):
             raise StreamemoError("feed_text takes a string, and the seconds since the stream began")
         if finder is None:
-            from streamemo.words.cue_finder import default_finder
+            from streamemo.words.cue_finder import CueFinder
 
-            finder = default_finder()
+            finder = CueFinder()
         at_s = round(at_s, 3)
         return self.add_sentences([Sentence(at_s, at_s, "", finder.find(text))])
 

@@ -198,7 +198,7 @@ class Runner:
         self.is_incomplete |= bool(words.queue.skipped_s) and not (self._is_live or self._stopping)
 
     def _has_stalled(self) -> bool:
-        if self._words and self._words.queue.n_awaited:
+        if self._words and self._words.queue.is_awaited:
             return False
         return any(time.monotonic() - each.done_s > STALLED_S for each in self._dispatchers)
 
@@ -273,12 +273,7 @@ class Runner:
                 self.finished.append(source)
 
     def _run_source(self, source: Source) -> None:
-        send = partial(
-            self._send_recorded
-            if self._words and not (source.is_live or self._paced)
-            else self.streams.send,
-            source,
-        )
+        send = partial(self._send, source)
         if source.file is None or self._paced:
             source.run(send, self._stop)
             return
@@ -289,9 +284,9 @@ class Runner:
         finally:
             closes.finish(is_whole)
 
-    def _send_recorded(self, source: Source, frames: list[Frame]) -> None:
+    def _send(self, source: Source, frames: list[Frame]) -> None:
         self.streams.send(source, frames)
-        if self._words:
+        if self._words and not (source.is_live or self._paced):
             self._words.queue.wait_for_room(BACKLOGS[source.kind])
 
     def _spawn(self, work: Callable[[], None], *, stops: bool = True) -> threading.Thread:

@@ -49,9 +49,7 @@ from streamemo.status import Meter
 from streamemo.transcript import Sentence
 
 LONGEST_BURST_S = 1.0  # a sender that runs further ahead than this is not trusted to stay so
-AHEAD_S = (
-    10.0  # a pipe that is this far ahead of the clock has a recording, which can wait for words
-)
+AHEAD_S = 10.0  # a pipe this far ahead of the clock has a recording, which can wait for words
 SILENT_DB, SILENT_S = -65.0, 5.0  # a caller's whole stream under this level, and at least so long
 
 

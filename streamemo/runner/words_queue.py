@@ -40,17 +40,22 @@ class WordsQueue:
 
     def __init__(self, notify: Notify, is_live: bool) -> None:
         self.skipped_s = 0.0
-        self.n_awaited = 0
         self._notify, self._longest_wait_s = notify, LONGEST_WAIT_S if is_live else math.inf
         self._changed = threading.Condition()
         self._waiting: list[Request] = []  # in the order in which they are served
         self._unanswered: set[Request] = set()
         self._told_s = self._paused_until_s = -math.inf
-        self._is_closed = False
+        self.is_closed = False
 
     @property
     def is_behind(self) -> bool:
         return len(self._waiting) >= BEHIND_FROM
+
+    @property
+    def is_awaited(self) -> bool:
+        """Whether a recording has been stopped for its words."""
+        with self._changed:
+            return any(request.is_awaited for request in self._unanswered)
 
     def put(
         self, passages: Sequence[tuple[int, Passage]], deliver: Callable[[Transcribed], None]
@@ -66,7 +71,6 @@ class WordsQueue:
         """Waits for the answer."""
         answers = SimpleQueue[Transcribed]()
         with self._changed:
-            self.n_awaited += 1
             self._add(Request(stream, passage, answers.put, time.monotonic(), is_awaited=True))
         return answers.get()
 
@@ -86,7 +90,7 @@ class WordsQueue:
         while (left_s := self._paused_until_s - time.monotonic()) > 0:
             time.sleep(left_s)
         with self._changed:
-            self._changed.wait_for(lambda: self._waiting or self._is_closed)
+            self._changed.wait_for(lambda: self._waiting or self.is_closed)
             n_taken = min(math.ceil(len(self._waiting) / n_workers), most)
             if any(request.is_awaited for request in self._waiting[:n_taken]):
                 n_taken = 1
@@ -100,7 +104,6 @@ class WordsQueue:
             if request not in self._unanswered:
                 return
             self._unanswered.remove(request)
-            self.n_awaited -= request.is_awaited
             sentences, problem = ([], outcome) if isinstance(outcome, str) else (outcome, None)
             self.skipped_s += request.passage.speech_s if problem else 0.0
             request.deliver(Transcribed(request.stream, request.passage.spans, sentences, problem))
@@ -108,14 +111,14 @@ class WordsQueue:
     def close(self) -> None:
         """All that has not been answered is skipped, and so is all that comes later."""
         with self._changed:
-            self._is_closed, self._waiting = True, []
+            self.is_closed, self._waiting = True, []
             for request in sorted(self._unanswered, key=lambda request: request.queued_s):
                 self.answer(request, STOPPED)
             self._changed.notify_all()
 
     def _add(self, request: Request) -> None:
         self._unanswered.add(request)
-        if self._is_closed:
+        if self.is_closed:
             self.answer(request, STOPPED)
         else:
             insort(self._waiting, request, key=lambda request: request.turn)

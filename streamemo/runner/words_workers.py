@@ -32,7 +32,7 @@ class WordsWorkers:
         self.is_down = False
         self._settings, self._examples, self._notify = settings, examples, notify
         self._children: list[ChildProcess[Job, JobResults]] = []
-        self._is_live, self._is_closed = is_live, False
+        self._is_live = is_live
 
     def start(self, spawn: Callable[[Callable[[], None]], object]) -> None:
         """Waits for the models to load, and raises if they cannot be. Live calls wait less long."""
@@ -46,7 +46,6 @@ class WordsWorkers:
                     raise StreamemoError(problem)
 
     def close(self) -> None:
-        self._is_closed = True
         self.queue.close()
         for child in self._children:
             child.kill()
@@ -73,7 +72,7 @@ class WordsWorkers:
         except WorkerDied as death:
             self._children[number].close()
             message = f"a transcriber died ({death})"
-        if self._is_closed:
+        if self.queue.is_closed:
             return JobResults([], message)
         self._children[number] = self._new_child()
         self._notify(NoticeKind.WORKER_CRASHED, f"{message} and was replaced")
@@ -81,7 +80,7 @@ class WordsWorkers:
 
     def _report(self, problem: object) -> None:
         was_down, self.is_down = self.is_down, bool(problem)
-        if self.is_down and not (was_down or self._is_closed):
+        if self.is_down and not (was_down or self.queue.is_closed):
             self._notify(NoticeKind.WORDS_DOWN, f"words are not being heard: {problem}")
         elif was_down and not self.is_down:
             self._notify(NoticeKind.WORDS_UP, "words are being heard again")

@@ -23,7 +23,10 @@ SAME_MEANING = 0.8  # the cosine at which a look-alike overrules a built-in kind
 
 
 class CueFinder:
-    """`examples` has a few phrases for each kind of your own, or for a built-in kind."""
+    """`examples` has a few phrases for each kind of your own, or for a built-in kind.
+
+    Finders are cheap: they share the models, and any kind that has the same phrases.
+    """
 
     def __init__(self, examples: Mapping[str, Phrases | Sequence[str]] | None = None) -> None:
         self._encode, self._classifier = load_sentence_encoder(), _load_classifier()
@@ -76,11 +79,6 @@ class _OwnKind:
 
 
 _own_kind = lru_cache(64)(_OwnKind)  # so that an edit of the rules costs only the kind that changed
-
-
-@cache
-def default_finder() -> CueFinder:
-    return CueFinder()
 
 
 @cache

@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from streamemo.arrays import Floats
+from streamemo.audio.codecs import decode_pcm
 from streamemo.events import ANGER, Utterance
 
 LONGEST_WAIT_S = 10.0  # from the start of a passage's first utterance
@@ -33,7 +34,7 @@ class Passage(msgspec.Struct, array_like=True, gc=False):
 
     @property
     def samples(self) -> Floats:
-        return np.frombuffer(self.pcm, np.int16) / np.float32(32768)
+        return decode_pcm(self.pcm, "s16le")
 
 
 class Packer:
@@ -94,7 +95,7 @@ class Packer:
             parts.append(np.pad(samples, (round(pause_s * self._rate), 0)))
             end_s = utterance.end
         joined = np.concatenate(parts)
-        pcm = (joined * (PEAK / (np.abs(joined).max() + 1e-9))).astype(np.int16).tobytes()
+        pcm = (joined * (PEAK / (np.abs(joined).max() + 1e-9))).astype("<i2").tobytes()
         spans = [(utterance.start, utterance.end) for utterance, _ in taken]
         return Passage(spans, pcm, self._rate, max(_concern(u) for u, _ in taken))
 

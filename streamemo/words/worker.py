@@ -48,20 +48,17 @@ class WordsWorker:
     def __init__(self, settings: WordsSettings) -> None:
         self._settings = settings
         self._transcribe: Transcriber | None = None
-        self._finder: CueFinder | None = None
-        self._examples: Examples = {}
 
     def process(self, job: Job) -> JobResults:
         from streamemo.words.cue_finder import CueFinder
 
         try:
-            if self._finder is None or self._examples != job.examples:
-                self._finder, self._examples = CueFinder(job.examples), job.examples
+            finder = CueFinder(job.examples)
             self._transcribe = self._transcribe or _load_transcriber(self._settings)
             texts = zip(self._transcribe(job.passages), job.passages, strict=True)
             return JobResults(
                 [
-                    _outcome(text, passage, self._finder, self._settings.language)
+                    _outcome(text, passage, finder, self._settings.language)
                     for text, passage in texts
                 ]
             )

@@ -126,8 +126,7 @@ def clip_places(db: Database) -> list[str]:
 
 def _by_words(db: Database, stream: str, at_s: float) -> bool:
     """Whether a stream had cues, and no alert at that time by tone alone."""
-    lines = read_lines(db, stream)
-    events = parse_events([line for line in lines if b'"utterance"' not in line])
+    events = parse_events(read_lines(db, stream), skim=True)
     is_heard = any(isinstance(e, Alert) and e.at == at_s and not e.cues for e in events)
     return not is_heard and any(isinstance(event, Cue) for event in events)
 
@@ -135,9 +134,8 @@ def _by_words(db: Database, stream: str, at_s: float) -> bool:
 def _peak(db: Database, stream: str, from_s: float, to_s: float) -> float | None:
     """None if cues had a part in the alert, since a sensitivity does not change what they weigh."""
     events = parse_events(read_lines(db, stream), skim=True)
-    first_cue_s = min((e.at for e in events if isinstance(e, Cue) and e.at > from_s), default=to_s)
     if any(isinstance(event, Alert) and event.at == from_s and event.cues for event in events):
         return None
-    to_s = min(to_s, first_cue_s)
+    to_s = min([to_s, *(e.at for e in events if isinstance(e, Cue) and e.at > from_s)])
     scores = (e.score or 0 for e in events if isinstance(e, Utterance) and from_s <= e.end <= to_s)
     return max([1.0, *scores])
