@@ -57,6 +57,7 @@ def browser():
                 page.get_by_label("Password").fill(PASSWORD)
                 page.keyboard.press("Enter")
                 expect(page.get_by_role("navigation", name="Pages")).to_be_visible()
+                page.wait_for_load_state()  # a button does nothing until the scripts have run
             return page
 
         yield open_page
