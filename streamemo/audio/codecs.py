@@ -1,11 +1,13 @@
 """Turn payloads into float32 samples."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 import numpy as np
 
 from streamemo.arrays import NO_SAMPLES, Floats
+from streamemo.audio.codec_frames import AMR_CODECS, amr_frames
 from streamemo.audio.formats import FRAME_SIZES, SAMPLE_BYTES, Format
 
 Decoder = Callable[[Sequence[bytes]], Floats]
@@ -31,6 +33,7 @@ BYTE_TABLES = {
     "u8": np.arange(-128, 128, dtype=np.float32) / 128,
 }
 _DTYPES = {"s16le": "<i2", "s16be": ">i2", "s32le": "<i4", "f32le": "<f4", "f64le": "<f8"}
+_DECODERS = {"vox": "adpcm_ima_oki", "amr": "amrnb", "amr_wb": "amrwb"}
 
 
 def decode_pcm(data: bytes, codec: str) -> Floats:
@@ -66,7 +69,7 @@ class _CompressedDecoder:
         import av  # not before it is needed: it costs each worker 15 MB
 
         self._av, self._format = av, audio_format
-        name = "adpcm_ima_oki" if audio_format.codec == "vox" else audio_format.codec
+        name = _DECODERS.get(audio_format.codec, audio_format.codec)
         self._context = cast(Any, av.CodecContext.create(name, "r"))
         self._context.sample_rate = audio_format.sample_rate
         self._context.layout = "mono"
@@ -75,12 +78,20 @@ class _CompressedDecoder:
         return np.concatenate([NO_SAMPLES, *map(self._decode, payloads)])
 
     def _decode(self, payload: bytes) -> Floats:
-        if self._format.codec in FRAME_SIZES:  # G.729 may end with a 2-byte silence frame
-            payload = payload[: len(payload) - len(payload) % FRAME_SIZES[self._format.codec][0]]
-        if not payload:  # an empty packet would tell the decoder that the stream has ended
-            return NO_SAMPLES
-        try:
-            frames = self._context.decode(self._av.Packet(payload))
-        except self._av.FFmpegError:  # a damaged payload keeps its place on the timeline
-            return np.zeros(self._format.n_samples(payload), np.float32)
-        return np.concatenate([NO_SAMPLES, *(to_float32(f.to_ndarray()[0]) for f in frames)])
+        codec = self._format.codec
+        if codec in AMR_CODECS:
+            frames, size = amr_frames(payload, codec), self._format.sample_rate // 50
+            return np.concatenate([NO_SAMPLES, *(self._samples(frame, size) for frame in frames)])
+        if codec in FRAME_SIZES:  # G.729 may end with a 2-byte silence frame
+            payload = payload[: len(payload) - len(payload) % FRAME_SIZES[codec][0]]
+        return self._samples(payload, self._format.n_samples(payload))
+
+    def _samples(self, data: bytes, n_samples: int) -> Floats:
+        """What is damaged, or holds no speech, keeps its place on the timeline."""
+        if data:  # an empty packet would tell the decoder that the stream has ended
+            with contextlib.suppress(self._av.FFmpegError):
+                frames = self._context.decode(self._av.Packet(data))
+                return np.concatenate(
+                    [NO_SAMPLES, *(to_float32(f.to_ndarray()[0]) for f in frames)]
+                )
+        return np.zeros(n_samples, np.float32)

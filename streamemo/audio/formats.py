@@ -2,6 +2,7 @@
 
 import msgspec
 
+from streamemo.audio.codec_frames import AMR_CODECS, amr_frames, count_speex_frames, opus_samples
 from streamemo.errors import SourceError
 
 LOWEST_RATE, HIGHEST_RATE = 4000, 384_000
@@ -19,9 +20,6 @@ COMPRESSED_RATES = {"g722": 16000, "g729": 8000, "gsm": 8000, "opus": 48000}
 FRAME_SIZES = {"g722": (1, 2), "g729": (10, 80), "gsm": (33, 160), "vox": (1, 2)}
 FRAME_SIZES |= {codec: (size, 1) for codec, size in SAMPLE_BYTES.items()}
 
-# Samples at 48 kHz in one Opus frame, by configuration number (RFC 6716, section 3.1).
-_OPUS_FRAME = (480, 960, 1920, 2880) * 3 + (480, 960) * 2 + (120, 240, 480, 960) * 4
-
 
 class Format(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """One channel's encoding."""
@@ -34,7 +32,11 @@ class Format(msgspec.Struct, frozen=True, array_like=True, gc=False):
 
     def n_samples(self, payload: bytes) -> int:
         if self.codec == "opus":
-            return _opus_samples(payload)
+            return opus_samples(payload)
+        if self.codec in AMR_CODECS:
+            return len(amr_frames(payload, self.codec)) * self.sample_rate // 50
+        if self.codec == "speex":
+            return count_speex_frames(payload) * self.sample_rate // 50
         n_bytes, n_samples = FRAME_SIZES[self.codec]
         return len(payload) // n_bytes * n_samples
 
@@ -52,11 +54,3 @@ def check_rate(sample_rate: int) -> None:
 def check_channels(n_channels: int) -> None:
     if not 1 <= n_channels <= MOST_CHANNELS:
         raise SourceError(f"{n_channels} channels is outside 1 to {MOST_CHANNELS}")
-
-
-def _opus_samples(packet: bytes) -> int:
-    if not packet:
-        return 0
-    code = packet[0] & 3
-    n_frames = (1, 2, 2)[code] if code < 3 else int.from_bytes(packet[1:2]) & 0x3F
-    return n_frames * _OPUS_FRAME[packet[0] >> 3]

@@ -42,15 +42,18 @@ from streamemo.cli.words_options import (
 from streamemo.errors import StreamemoError
 from streamemo.monitor.alert_rule import AlertRule
 from streamemo.sinks.webhook_messages import Webhook, WebhookFormat
+from streamemo.sources.options import MAX_STREAMS, RTP_PORTS
 from streamemo.sources.source import Source, SourceKind
 from streamemo.tagging.dates import DateOrder
 
 AUDIO, ALERTS, OUTPUT, ACCESS, CAPACITY = "Audio", "Alerts", "Output", "Who gets in", "Capacity"
 TAGS = "Whose call it is"
 SMALL_JOB_BYTES = 4_000_000  # analysed in less time than it takes to start a worker
+FIRST_BYTES_S = 1.0  # how long a pipe has to show that it is a capture
 SOURCE_HELP = (
-    "A file, capture or folder, - (standard input), mic, mic:NAME, rtp://HOST:PORT[-PORT], "
-    "audiosocket://HOST:PORT or ws://HOST:PORT. With none: a pipe, or else the microphone."
+    "A file, capture or folder, - (audio or a capture on standard input), mic, mic:NAME, "
+    "siprec://HOST:PORT, rtp://HOST:PORT[-PORT], audiosocket://HOST:PORT or ws://HOST:PORT. "
+    "With none: a pipe, or else the microphone."
 )
 
 
@@ -59,6 +62,10 @@ def listen(
     sources: Annotated[list[str] | None, typer.Argument(metavar="SOURCE", help=SOURCE_HELP)] = None,
     model: ModelName = "default",
     encoder_dir: EncoderFolder = None,
+    check: Annotated[
+        bool,
+        option(AUDIO, "--check", help="Wait for one call, say what arrived, and keep nothing."),
+    ] = False,
     codec: Annotated[
         str | None,
         option(
@@ -85,6 +92,14 @@ def listen(
             help="Name the channels or tracks in order: caller, agent or mixed.",
         ),
     ] = "",
+    agent_numbers: Annotated[
+        list[str] | None,
+        option(
+            AUDIO,
+            metavar="NUMBERS",
+            help="The centre's own, for SIPREC and captures, as in '2000-2499,+44800*'.",
+        ),
+    ] = None,
     analyse_agents: Annotated[
         bool, option(AUDIO, "--analyse-agents", help="Analyse agents too. EU law prohibits this.")
     ] = False,
@@ -237,16 +252,28 @@ def listen(
     ] = None,
     public_url: Annotated[
         str | None,
-        option(ACCESS, metavar="URL", help="The wss:// address that Twilio dials and signs."),
+        option(
+            ACCESS, metavar="URL", help="The wss:// address that Twilio or Genesys dials and signs."
+        ),
     ] = None,
+    public_host: Annotated[
+        str | None,
+        option(
+            ACCESS, metavar="HOST", help="Where SIPREC's senders reach this machine, behind NAT."
+        ),
+    ] = None,
+    rtp_ports: Annotated[
+        str,
+        option(ACCESS, metavar="FIRST-LAST", help="The UDP ports that SIPREC's audio is sent to."),
+    ] = f"{RTP_PORTS[0]}-{RTP_PORTS[-1]}",
     tls_cert: Annotated[
         Path | None,
-        option(ACCESS, metavar="FILE", help="Serve WebSockets and the console over TLS."),
+        option(ACCESS, metavar="FILE", help="Serve WebSockets, SIPREC and the console over TLS."),
     ] = None,
     tls_key: Annotated[Path | None, option(ACCESS, metavar="FILE", help="Its key.")] = None,
     max_streams: Annotated[
         int, option(CAPACITY, metavar="N", min=1, help="Live streams analysed at once.")
-    ] = 2000,
+    ] = MAX_STREAMS,
     idle_timeout: Annotated[
         float,
         option(
@@ -280,8 +307,11 @@ def listen(
     from streamemo.runner.commands import AnalysisSettings
     from streamemo.runner.runner import Runner, default_workers
     from streamemo.sources import access
+    from streamemo.sources.endpoint import parse_host, parse_port_range
+    from streamemo.sources.genesys_signature import GenesysKeys
     from streamemo.sources.options import FeedOptions, parse_roles
     from streamemo.sources.rtp.payloads import parse_mapping
+    from streamemo.sources.sip.parties import AgentNumbers
 
     if log and no_log:
         raise StreamemoError("--log and --no-log contradict each other: drop one")
@@ -289,10 +319,10 @@ def listen(
     if sources.count("-") > 1:
         raise StreamemoError("standard input can be read only once")
     if (tls_cert or tls_key) and not (
-        tls_cert and (web or any(s.lower().startswith(("ws:", "wss:")) for s in sources))
+        tls_cert and (web or any(s.lower().startswith(("ws:", "wss:", "siprec")) for s in sources))
     ):
         raise StreamemoError(
-            "TLS needs --tls-cert and a wss:// source or --web; other feeds cannot use it"
+            "TLS needs --tls-cert, and wss://, siprec:// or --web; other feeds cannot use it"
         )
     words_choices = words_model, words_language, words_server, words_workers, cue_encoder_dir
     if any(words_choices) and not words:
@@ -302,28 +332,40 @@ def listen(
     if not (clip_days > 0 and clip_megabytes > 0 and (review_sample or 0) >= 0):
         raise StreamemoError("--clip-days and --clip-megabytes take numbers above 0")
     secrets = os.environ.get(access.TOKEN_VARIABLE), os.environ.get(access.TWILIO_VARIABLE)
+    genesys = GenesysKeys.of(os.environ)
     options = FeedOptions(
         codec=codec and codec.lower(),
         sample_rate=rate,
         n_channels=channels,
         roles=parse_roles(roles),
+        agent_numbers=AgentNumbers.parse(split_commas(agent_numbers)),
         realtime=realtime,
         payloads=dict(map(parse_mapping, split_commas(payload))),
         idle_s=idle_timeout,
+        max_streams=max_streams,
+        rtp_ports=parse_port_range(rtp_ports),
+        public_host=public_host and parse_host(public_host),
         access=access.Access(
-            access.parse_networks(allow or []), *secrets, public_url, tls_cert, tls_key
+            access.parse_networks(allow or []), *secrets, public_url, tls_cert, tls_key, genesys
         ),
     )
     tagger = make_tagger(
         tag or [],
         keep=split_commas(keep_tags),
         drop=split_commas(drop_tags),
-        secrets=[secret for secret in secrets if secret],
+        secrets=[secret for secret in (*secrets, genesys and genesys.api_key) if secret],
         name_pattern=name_pattern,
         call_list=call_list,
         date_order=date_order,
         recording_url=recording_url,
     )
+    if check:
+        from streamemo.cli.check import check_sources
+
+        analysis = AnalysisSettings(load_model(model), Path(model).name, None, analyse_agents)
+        analysis.model.features.prepare()
+        opened, _ = open_sources(sources, options, tagger.name_pattern)
+        raise typer.Exit(0 if check_sources(opened, analysis, tagger, 2 * idle_timeout) else 1)
     default_log = DEFAULT_LOG if sys.stdout.isatty() else outputs.STANDARD_OUTPUT
     log = None if no_log else log or default_log
     if resume and log in (None, outputs.STANDARD_OUTPUT):
@@ -408,7 +450,11 @@ def _has_piped_input() -> bool:
 
 
 def _needs_workers(sources: list[Source]) -> bool:
+    from streamemo.sources.pipe import PipeSource
+
     if any(source.kind is SourceKind.SERVER for source in sources):
+        return True
+    if any(isinstance(s, PipeSource) and s.holds_capture(FIRST_BYTES_S) for s in sources):
         return True
     files = [source for source in sources if source.kind is SourceKind.FILE]
     is_many = len(files) > 1 or any(".pcap" in file.name for file in files)

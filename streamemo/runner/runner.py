@@ -26,7 +26,8 @@ from streamemo.runner.stream_table import StreamTable
 from streamemo.runner.supervision import AnyWorker, worker_process
 from streamemo.runner.worker import Worker
 from streamemo.sinks import Sink
-from streamemo.sources.frames import NO_STREAM, Frame, Note
+from streamemo.sources.frames import NO_STREAM, Emit, Frame, Note
+from streamemo.sources.options import MAX_STREAMS
 from streamemo.sources.source import Source, SourceKind
 from streamemo.status import HEARTBEAT_S, Status
 from streamemo.tagging.tagger import Tagger
@@ -36,7 +37,6 @@ if TYPE_CHECKING:
     from streamemo.runner.words_workers import WordsWorkers
     from streamemo.words.worker import WordsSettings
 
-MAX_STREAMS = 2000
 MOST_DEFAULT_WORKERS = 8
 SOURCE_STOP_S = 1.0  # a source that takes longer to stop is blocked in a read
 STALLED_S = 5.0
@@ -74,6 +74,7 @@ class Runner:
         self.sources = sources
         self.sinks: list[Sink] = []
         self.keep_clips: Callable[[Sequence[Clip]], bool] = lambda _: False
+        self.watch_frames: Emit = lambda _: None
         self.heartbeat: Callable[[], None] = lambda: None  # called often, unless it has stalled
         self.run_id = uuid.uuid4().hex[:12]
         self.finished: list[Source] = []  # read to their ends, or failed
@@ -86,7 +87,7 @@ class Runner:
         kinds: list[Callable[[AnalysisSettings], AnyWorker]] = [worker_process] * max(n_workers, 1)
         if queue and not self._is_live:  # beside words, tone needs no process
             kinds = [partial(Worker, transcribe=queue.transcribe)] * len(kinds)
-        elif not n_workers or not any(source.is_live for source in sources):
+        elif not n_workers or all(source.kind is SourceKind.FILE for source in sources):
             kinds[0] = Worker  # with no packets to catch, this process can do a share itself
         self.streams = StreamTable(
             len(kinds), max_streams, settings.analyse_agents, tagger or Tagger()
@@ -285,8 +286,9 @@ class Runner:
             closes.finish(is_whole)
 
     def _send(self, source: Source, frames: list[Frame]) -> None:
+        self.watch_frames(frames)
         self.streams.send(source, frames)
-        if self._words and not (source.is_live or self._paced):
+        if self._words and source.can_wait and not self._paced:
             self._words.queue.wait_for_room(BACKLOGS[source.kind])
 
     def _spawn(self, work: Callable[[], None], *, stops: bool = True) -> threading.Thread:

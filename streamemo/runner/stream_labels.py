@@ -2,13 +2,14 @@
 
 import itertools
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from streamemo.events import Event, StreamEnd, Utterance
 from streamemo.sources.frames import NO_STREAM, Open
-from streamemo.sources.source import Source, SourceKind
+from streamemo.sources.source import Source
 from streamemo.tagging.tagger import Details, Tagger
 from streamemo.text import encodable
 
@@ -43,6 +44,9 @@ class Labeller:
         details = self._tagger.describe(source, opened, self._n_streams.get(source))
         return Labels(*self._name(source, opened), role, details)
 
+    def retag(self, labels: Labels, parameters: Mapping[str, str]) -> None:
+        self._tagger.update(labels.details, parameters)
+
     def mark_last(self, labels: Labels) -> None:
         """Its file has been read to the end."""
         labels.file_streams = self._n_streams.get(labels.details.source)
@@ -67,7 +71,7 @@ class Labeller:
     def _name(self, source: Source, opened: Open) -> tuple[str, str | None]:
         """The stream's name, and its call's."""
         name, call = encodable(opened.name), opened.call and encodable(opened.call)
-        if source.kind is SourceKind.SERVER:  # it may run for months, so names are not remembered
+        if source.is_endless:  # so its names are not remembered
             return f"{name}#{opened.stream}", call
         self._n_uses[name] += 1
         if (n_uses := self._n_uses[name]) == 1:

@@ -55,6 +55,7 @@ from streamemo.sources.frames import (
     Note,
     Open,
     Reformat,
+    Retag,
     Unread,
 )
 from streamemo.sources.options import UNKNOWN, UNNAMED
@@ -105,6 +106,7 @@ class _Stream:
     may_be_agent: bool = False
     rule: NamedRule = field(default_factory=NamedRule)
     closed_by: Close | None = None
+    is_live: bool = False  # as its source was when it opened
 
 
 class StreamTable:
@@ -132,13 +134,14 @@ class StreamTable:
     # For the sources' threads.
 
     def send(self, source: Source, frames: list[Frame]) -> None:
-        """Waits for room in the queues, unless the source is live."""
+        """Waits for room in the queues, if the source can."""
+        is_live = not source.can_wait
         with self._lock:
             if self._is_closed:
                 return
             now_s = time.monotonic()
             for worker in self._workers:
-                worker.is_full = source.is_live and worker.queue.is_full
+                worker.is_full = is_live and worker.queue.is_full
                 for number in [] if worker.queue.is_full else list(worker.dropped_s):
                     self._stop_dropping(worker, number)
             for frame in frames:
@@ -151,8 +154,8 @@ class StreamTable:
             while self._waiting and self._n_live_analysed < self._max_streams:
                 self._readmit(next(iter(self._waiting.values())))
             self._expire(now_s)
-            busy = self._flush(source.is_live)
-        for queue in [] if source.is_live else busy:
+            busy = self._flush(is_live)
+        for queue in [] if is_live else busy:
             queue.wait_for_room()
 
     def close_streams(self, source: Source, reason: EndReason) -> None:
@@ -176,7 +179,7 @@ class StreamTable:
         candidates = (
             number
             for number, start in worker.running.items()
-            if start.treatment is Treatment.ANALYSE and self._unended[number].source.is_live
+            if start.treatment is Treatment.ANALYSE and not self._unended[number].source.can_wait
         )
         shed, resumed = worker.shedder.update(now_s, lag_s, candidates)
         commands: list[Command] = []
@@ -299,6 +302,9 @@ class StreamTable:
                 self._forget(self._resumable[frame.stream])
         elif stream is None:
             return
+        elif isinstance(frame, Retag):
+            self._labeller.retag(stream.labels, frame.parameters)
+            self._choose_rule(stream)
         elif isinstance(frame, Reformat):
             stream.format = frame.format
             stream.worker.outgoing.append(frame)
@@ -336,6 +342,7 @@ class StreamTable:
             opened.stream, source, worker, key, labels, role, opened.format, now_s, now_s
         )
         stream.may_be_agent = role in BY_ROLE or bool(earlier and earlier.may_be_agent)
+        stream.is_live = not source.can_wait
         self._opened[stream.number] = self._unended[stream.number] = stream
         self._calls.add(key, stream.number)
         worker.n_open += 1
@@ -413,19 +420,19 @@ class StreamTable:
     def _admit(self, stream: _Stream) -> None:
         if stream.role in BY_ROLE and not self._analyse_agents:
             stream.admission = BY_ROLE[stream.role]
-        elif stream.source.is_live and self._n_live_analysed >= self._max_streams:
+        elif stream.is_live and self._n_live_analysed >= self._max_streams:
             stream.admission, self._waiting[stream.number] = Admission.WAITING, stream
         else:
             stream.admission = Admission.ANALYSED
             stream.worker.n_analysed += 1
-            self._n_live_analysed += stream.source.is_live
+            self._n_live_analysed += stream.is_live
 
     def _release(self, stream: _Stream) -> None:
         """Give up the place that `_admit` gave it."""
         self._waiting.pop(stream.number, None)
         if stream.admission is Admission.ANALYSED:
             stream.worker.n_analysed -= 1
-            self._n_live_analysed -= stream.source.is_live
+            self._n_live_analysed -= stream.is_live
 
     def _readmit(self, stream: _Stream) -> None:
         before = stream.admission
@@ -486,7 +493,7 @@ class StreamTable:
     def _note(self, source: Source, note: Note, stream: _Stream | None) -> None:
         traceback = note.traceback and encodable(note.traceback)
         note = replace(note, message=encodable(note.message), traceback=traceback)
-        allowed = self._notice_limit.allow(note, time.monotonic()) if source.is_live else note
+        allowed = note if source.can_wait else self._notice_limit.allow(note, time.monotonic())
         if allowed and stream:
             self._command(stream, allowed)
         elif allowed:

@@ -10,9 +10,11 @@ from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 from streamemo.errors import SourceError
+from streamemo.sources.genesys_signature import KEY_VARIABLE, GenesysKeys
 
 TOKEN_VARIABLE = "STREAMEMO_TOKEN"
 TWILIO_VARIABLE = "TWILIO_AUTH_TOKEN"
+_SECRETS = f"{TOKEN_VARIABLE}, {TWILIO_VARIABLE} or {KEY_VARIABLE}"
 PROXY_HEADERS = ("forwarded", "via", "x-real-ip", "cf-connecting-ip", "true-client-ip")
 
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
@@ -26,16 +28,17 @@ class Access:
     public_url: str | None = None
     tls_cert: Path | None = None
     tls_key: Path | None = None
+    genesys: GenesysKeys | None = None
 
     @property
     def has_secret(self) -> bool:
-        return bool(self.token or self.twilio_token)
+        return bool(self.token or self.twilio_token or self.genesys)
 
     def require_guard(self, host: str, *, takes_secret: bool) -> None:
         """Refuse to serve beyond loopback with nothing to keep strangers out."""
         if parse_address(host).is_loopback or self.allow or (takes_secret and self.has_secret):
             return
-        secrets = f", or set {TOKEN_VARIABLE} or {TWILIO_VARIABLE}" if takes_secret else ""
+        secrets = f", or set {_SECRETS}" if takes_secret else ""
         raise SourceError(f"other machines can reach {host}: add --allow CIDR{secrets}")
 
     def refuses_peer(self, host: str) -> str | None:
@@ -45,7 +48,10 @@ class Access:
 
     def refuses_request(self, path: str, headers: Mapping[str, str]) -> str | None:
         """Check a WebSocket upgrade. Header names are in lower case."""
-        if self.has_secret:
+        if self.genesys and "x-api-key" in headers:
+            if reason := self.genesys.refuses(headers, self._addresses(path, headers)):
+                return reason
+        elif self.has_secret:
             if not (self._has_token(path, headers) or self._is_signed(path, headers)):
                 if self.twilio_token and "x-twilio-signature" in headers:
                     return (
@@ -53,7 +59,7 @@ class Access:
                     )
                 return "it has no valid token or signature"
         elif any(name in PROXY_HEADERS or name.startswith("x-forwarded-") for name in headers):
-            return f"it came through a proxy, which needs {TOKEN_VARIABLE} or {TWILIO_VARIABLE}"
+            return f"it came through a proxy, which needs {_SECRETS}"
         if "origin" in headers and not self._is_own_origin(headers):
             return "it comes from a web page of another origin"
         return None
@@ -61,12 +67,19 @@ class Access:
     def _has_token(self, path: str, headers: Mapping[str, str]) -> bool:
         scheme, _, credential = headers.get("authorization", "").partition(" ")
         offered = [text.encode() for text in parse_qs(urlsplit(path).query).get("token", [])]
+        offered.append(headers.get("x-api-key", "").encode())
         if scheme.lower() == "basic":
             offered.append(base64.b64decode(credential).partition(b":")[2])
         elif scheme.lower() == "bearer":
             offered.append(credential.strip().encode())
         token = (self.token or "").encode()
         return bool(token) and any(hmac.compare_digest(token, offer) for offer in offered)
+
+    def _addresses(self, path: str, headers: Mapping[str, str]) -> list[tuple[str, str]]:
+        """The hosts and paths that a sender may have dialled. A proxy may change both."""
+        public, (_, mark, query) = urlsplit(self.public_url or ""), path.partition("?")
+        own = headers.get("host", ""), path
+        return [own, (public.netloc or own[0], public.path + mark + query if public.path else path)]
 
     def _is_signed(self, path: str, headers: Mapping[str, str]) -> bool:
         if not self.twilio_token:

@@ -7,12 +7,14 @@ import numpy as np
 
 from streamemo.audio.formats import FRAME_SIZES, Format, check_channels
 from streamemo.events import CALLER, MIXED, EndReason, NoticeKind
-from streamemo.sources.frames import Audio, Close, Frame, Gap, Note, Open, Reformat, Unread
+from streamemo.sources.frames import Audio, Close, Frame, Gap, Note, Open, Reformat, Retag, Unread
 from streamemo.sources.options import UNNAMED
 
 LONGEST_CALL_ID = 200
 # A live feed is this late only when the sender has stopped, as it does to suppress silence.
 LIVE_PATIENCE_S = 0.3
+# Long, so that a slow writer's audio is cut just as a file's would be.
+PIPE_PATIENCE_S = 2.0
 ROLES_UNKNOWN = "the call has two sides, and nothing says which is the caller's"
 
 _stream_numbers = itertools.count(1)
@@ -38,6 +40,7 @@ class Tracks:
         clock_s: float | None = None,
         connection: str | None = None,
         parameters: Mapping[str, str] | None = None,
+        sender: str | None = None,
     ) -> None:
         check_channels(n_channels)
         if n_channels == 1 and len(set(roles)) > 1:
@@ -53,7 +56,7 @@ class Tracks:
             is_unique = role and roles.count(role) == 1
             label = name if n_channels == 1 else f"{name}:{role if is_unique else index + 1}"
             own = connection and f"{connection}:{index}"
-            facts = call, role, patience_s, clock_s, own, parameters or {}
+            facts = call, role, patience_s, clock_s, own, parameters or {}, sender
             out.append(Open(stream, label, source, audio_format, *facts))
 
     def audio(self, data: bytes) -> None:
@@ -82,6 +85,9 @@ class Tracks:
 
     def unread(self, duration_s: float) -> None:
         self._out.extend(Unread(stream, duration_s) for stream in self.streams)
+
+    def retag(self, parameters: Mapping[str, str]) -> None:
+        self._out.extend(Retag(stream, parameters) for stream in self.streams)
 
     def note(self, kind: NoticeKind, message: str) -> None:
         """One notice for all the channels, on the caller's."""

@@ -6,8 +6,12 @@ import re
 import socket
 import sys
 from dataclasses import dataclass
+from typing import Any
 
 from streamemo.errors import SourceError
+from streamemo.sources.access import parse_address
+
+Address = tuple[Any, ...]  # host and port, then more for IPv6
 
 MOST_PORTS = 20_001
 SPARE_FILES = 12
@@ -38,12 +42,7 @@ class Endpoint:
 
     def bind(self, port: int, kind: socket.SocketKind) -> socket.socket:
         try:
-            bound = socket.socket(self.family, kind)
-            if kind == socket.SOCK_STREAM and sys.platform != "win32":
-                bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-            bound.bind((self.host, port))
-            if kind == socket.SOCK_STREAM:
-                bound.listen(socket.SOMAXCONN)
+            return self.try_bind(port, kind)
         except OSError as error:
             fix = {
                 errno.EADDRINUSE: "; choose another port, or stop the program that has it",
@@ -52,12 +51,52 @@ class Endpoint:
             }.get(error.errno or 0, "")
             where = host_port(self.host, port)
             raise SourceError(f"cannot listen on {where}: {error.strerror}{fix}") from error
-        bound.setblocking(False)
+
+    def try_bind(self, port: int, kind: socket.SocketKind) -> socket.socket:
+        """Raises OSError."""
+        with contextlib.ExitStack() as on_failure:
+            bound = on_failure.enter_context(socket.socket(self.family, kind))
+            if kind == socket.SOCK_STREAM and sys.platform != "win32":
+                bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            bound.bind((self.host, port))
+            if kind == socket.SOCK_STREAM:
+                bound.listen(socket.SOMAXCONN)
+            bound.setblocking(False)
+            on_failure.pop_all()
         return bound
+
+
+def parse_port_range(text: str) -> range:
+    """The value of `--rtp-ports`. RTP takes an even port, and its RTCP the next."""
+    match = re.fullmatch(r"\s*(\d{1,5})\s*[-:]\s*(\d{1,5})\s*", text, re.ASCII)
+    ports = range(int(match[1]), int(match[2]) + 1) if match else range(0)
+    if len(ports) < 4 or not 0 < ports[0] < ports[-1] <= 65535:
+        raise SourceError(f"--rtp-ports takes four or more ports, as in 22000-22999, not {text!r}")
+    return ports
+
+
+def parse_host(text: str) -> str:
+    """As a number."""
+    return Endpoint.parse(f"[{text.strip('[]')}]:0").host
 
 
 def host_port(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def reach_advice(source: str, host: str, protocols: str) -> list[str]:
+    """For a server that nothing has reached."""
+    if parse_address(host).is_loopback:
+        scheme = source.partition(":")[0]
+        return [
+            f"Check that the sender is aimed at {source}, over {protocols}.",
+            "Only this machine can reach that. For a sender on another, listen on "
+            f"{scheme}://0.0.0.0:PORT, and add --allow with its address.",
+        ]
+    return [
+        f"Check that the sender is aimed at {source}, and that firewalls let {protocols} through.",
+        "`tcpdump -ni any port PORT` shows whether anything reaches this machine.",
+    ]
 
 
 def has_spare_files(any_socket: socket.socket) -> bool:

@@ -4,10 +4,10 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from streamemo.sources.capture.pcap import CAPTURE_MAGIC
 from streamemo.sources.recordings.bytestream import SIGNATURE_BYTES, open_bytes
 from streamemo.sources.recordings.containers import identify
 from streamemo.sources.recordings.reader import AUDIO_SUFFIXES, suffix_of
-from streamemo.sources.rtp.pcap import CAPTURE_MAGIC
 
 # Some of these need flags or cannot be read. They must then fail, and not be passed over.
 _OTHER_AUDIO = "pcap pcapng cap raw pcm g723 g726 ilbc voc dss ds2 nmf ra wv ape"

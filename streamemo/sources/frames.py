@@ -25,6 +25,13 @@ class Open(StreamMessage):
     clock_s: float | None = None  # when its audio began, if the source keeps its own time
     connection: str | None = None  # tells its caller from others, if calls share its `call`
     parameters: Mapping[str, str] = {}  # all that may become its tags
+    sender: str | None = None  # its address, if it comes over a network
+
+
+class Retag(StreamMessage):
+    """Its parameters have changed, as when another agent takes the call."""
+
+    parameters: Mapping[str, str]
 
 
 class Audio(StreamMessage):
@@ -72,5 +79,5 @@ class Note(StreamMessage):
 
 NO_STREAM = 0  # the `stream` of a note about the whole process
 
-Frame = Open | Audio | Reformat | Gap | Unread | Close | Note
+Frame = Open | Retag | Audio | Reformat | Gap | Unread | Close | Note
 Emit = Callable[[list[Frame]], None]

@@ -7,13 +7,16 @@ from urllib.parse import parse_qsl
 
 from streamemo.errors import SourceError
 from streamemo.sources.access import TOKEN_VARIABLE
+from streamemo.sources.capture.pcap import CAPTURE_MAGIC
 from streamemo.sources.endpoint import Endpoint, allow_many_sockets
 from streamemo.sources.options import ROLES, SETTINGS, FeedOptions, without_settings
+from streamemo.sources.pipe import PipeSource
 from streamemo.sources.recordings.bytestream import open_bytes
 from streamemo.sources.recordings.source import RecordingSource
-from streamemo.sources.rtp.pcap import CAPTURE_MAGIC
 from streamemo.sources.source import Source
 from streamemo.text import is_url
+
+SCHEMES = ("rtp", "siprec", "siprecs", "audiosocket", "ws", "wss")
 
 
 def is_path(text: str) -> bool:
@@ -23,7 +26,7 @@ def is_path(text: str) -> bool:
 def open_source(text: str, options: FeedOptions) -> Source:
     """Any but a path."""
     if text == "-":
-        return RecordingSource(None, options, "stdin")
+        return PipeSource(None, options, "stdin")
     if is_url(text):
         return _open_server(text, options)
     from streamemo.sources.microphone import MicrophoneSource
@@ -38,17 +41,19 @@ def open_path(path: Path, options: FeedOptions) -> Source:
             with open_bytes(path) as stream:
                 magic = stream.peek(4)
             if magic in CAPTURE_MAGIC:
-                from streamemo.sources.rtp.capture import CaptureSource
+                from streamemo.sources.capture.reader import CaptureSource
 
                 return CaptureSource(path, options, str(path))
+        elif path.exists() and not path.is_dir():
+            return PipeSource(path, options, str(path))
     return RecordingSource(path, options, str(path))
 
 
 def _open_server(url: str, options: FeedOptions) -> Source:
     scheme, _, rest = url.partition("://")
     scheme = scheme.lower()
-    if scheme not in ("rtp", "audiosocket", "ws", "wss"):
-        raise SourceError(f"cannot listen to {scheme}://: use rtp, audiosocket, ws or wss")
+    if scheme not in SCHEMES:
+        raise SourceError(f"cannot listen to {scheme}://: use one of {', '.join(SCHEMES)}")
     if "@" in rest.partition("?")[0]:
         raise SourceError(f"a {scheme}:// source takes no user or password: set {TOKEN_VARIABLE}")
     address, _, query = rest.partition("?")
@@ -62,6 +67,10 @@ def _open_server(url: str, options: FeedOptions) -> Source:
         from streamemo.sources.rtp.server import RtpSource
 
         return RtpSource(endpoint, options)
+    if scheme.startswith("siprec"):
+        from streamemo.sources.siprec.server import SiprecSource
+
+        return SiprecSource(scheme, endpoint, options)
     from streamemo.sources.tcp.server import TcpSource
 
     if scheme == "audiosocket":

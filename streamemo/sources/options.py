@@ -10,6 +10,7 @@ from streamemo.errors import SourceError
 from streamemo.events import AGENT, CALLER, MIXED
 from streamemo.sources.access import Access
 from streamemo.sources.rtp.payloads import Payload
+from streamemo.sources.sip.parties import AgentNumbers
 
 RAW_CODECS = ("s16le", "s16be", "f32le", "mulaw", "alaw")
 G711 = ("mulaw", "alaw")
@@ -18,6 +19,8 @@ UNNAMED = "unnamed"  # the roles leave it out
 UNKNOWN = "unknown"  # it cannot be told which of them it has
 SETTINGS = ("format", "rate", "channels", "role", "roles", "call")  # parameters that are not tags
 MOST_PARAMETERS = 1000
+MAX_STREAMS = 2000
+RTP_PORTS = range(22_000, 32_000)  # above Asterisk's own, and below those that Linux hands out
 ROLES = {CALLER: CALLER, "customer": CALLER, AGENT: AGENT, MIXED: MIXED}
 
 
@@ -32,11 +35,15 @@ class FeedOptions:
     n_channels: int = 1
     overridden_suffixes: frozenset[str] = frozenset()  # files that the three above are meant for
     roles: tuple[str, ...] = ()
+    agent_numbers: AgentNumbers = field(default_factory=AgentNumbers)
     call: str | None = None
     parameters: Mapping[str, str] = field(default_factory=dict)  # all that may become tags
     realtime: bool = False
     payloads: Mapping[int, Payload] = field(default_factory=dict)
     idle_s: float = 30.0
+    max_streams: int = MAX_STREAMS
+    rtp_ports: range = RTP_PORTS
+    public_host: str | None = None  # where senders reach this machine, if it is behind NAT
     access: Access = field(default_factory=Access)
 
     def __post_init__(self) -> None:

@@ -29,7 +29,9 @@ class Source(ABC):
 
     def __init__(self, name: str, kind: SourceKind, path: Path | None = None) -> None:
         self.name, self.kind, self.path = name, kind, path and Path(os.path.abspath(path))
-        self.is_live = kind in (SourceKind.MICROPHONE, SourceKind.SERVER)  # its audio cannot wait
+        self.is_live = kind in (SourceKind.MICROPHONE, SourceKind.SERVER)
+        self.can_wait = not self.is_live  # or else its audio is shed when the monitor is late
+        self.is_endless = kind is SourceKind.SERVER  # it may bring calls for months
         self.n_bytes, self.modified_s = 0, 0.0
         if path:
             with contextlib.suppress(OSError):  # `run` will tell of that
@@ -42,6 +44,10 @@ class Source(ABC):
         if self.path is None or self.kind is not SourceKind.FILE:
             return None
         return File(self.path.resolve().as_uri(), digest_of(self.path, self.n_bytes))
+
+    def advice(self) -> list[str]:
+        """What a user should look at, if no caller is heard from it."""
+        return []
 
     @abstractmethod
     def run(self, emit: Emit, stop: Event) -> None:

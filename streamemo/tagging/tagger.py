@@ -77,9 +77,11 @@ class Tagger:
             details.named = details.named or moment_in_name(source.path.name)
         if opened and source.file and opened.clock_s is not None:
             details.captured = from_timestamp(opened.clock_s)
-        parameters |= opened.parameters if opened else {}
-        details.tags = self._limited(self.policy.select(parameters), details)
+        self.update(details, {**parameters, **(opened.parameters if opened else {})})
         return details
+
+    def update(self, details: Details, parameters: Tags) -> None:
+        details.tags = self._limited(details.tags | self.policy.select(parameters), details)
 
     def annotate(self, event: Event, details: Details) -> list[Event]:
         """The event with what is known by now, after any notices about that."""

@@ -8,11 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamemo.errors import SourceError
+from streamemo.sources.capture.reassembly import Reassembler
 from streamemo.sources.opening import open_path
 from streamemo.sources.options import FeedOptions
-from streamemo.sources.rtp.datagrams import Unwrapper
-from streamemo.sources.rtp.signalling import Signalling
-from streamemo.sources.rtp.sip import Reassembler
 from tests.helpers import (
     analyse,
     audio_of,
@@ -287,25 +285,6 @@ def test_real_captures(data, name, streams, notices):
         assert bool(heard(events)) != bool(notices)
 
 
-def test_vlan_tags_ipv6_and_fragments_are_unwrapped():
-    payload = bytes(range(200))
-    assert Unwrapper()(1, bytes(12) + b"\x81\0\0\1\x08\0" + ip(payload) + b"pad")[1:] == (
-        CALLER,
-        AGENT,
-        payload,
-    )
-    udp = ip(payload)[20:]
-    v6 = dpkt.ip6.IP6(src=bytes(15) + b"\1", dst=bytes(15) + b"\2", nxt=17, plen=len(udp), data=udp)
-    assert Unwrapper()(101, bytes(v6))[1:] == (("::1", 4000), ("::2", 5000), payload)
-    unwrap, first, second = (
-        Unwrapper(),
-        dpkt.ip.IP(p=17, data=udp[:96]),
-        dpkt.ip.IP(p=17, data=udp[96:]),
-    )
-    first.mf, second.offset = 1, 12
-    assert (unwrap(101, bytes(first)), unwrap(101, bytes(second))[3]) == (None, payload)
-
-
 @given(st.integers(1000, 15000), st.binary(min_size=1, max_size=8), st.sampled_from(WRITERS))
 def test_damage_costs_only_the_packets_beside_it(tmp_path_factory, speech, at, junk, writer):
     path = write(
@@ -336,11 +315,3 @@ def test_a_damaged_header_gives_audio_or_its_cause(tmp_path_factory, speech, at,
         or "link type" in said
         or "header is" in said
     )
-
-
-@given(st.text("mac=:/ \n\r019audioINP4rtpL16", max_size=80))
-def test_any_sdp_leaves_the_static_types_usable(text):
-    signalling = Signalling(FeedOptions(), set)
-    body = f"c=IN IP4 192.0.2.2\nm=audio 5000 RTP/AVP\na=rtpmap:96 {text}"
-    signalling.read(sip(INVITE, body), CALLER, AGENT, None, 0)
-    assert signalling.describe(CALLER, AGENT).payloads[8].name == "PCMA"

@@ -212,7 +212,7 @@ def test_two_roles_are_not_guessed_for_one_channel():
 
 
 @pytest.mark.parametrize(
-    "text", ["118", "x=L16/8000", "200=PCMU", "96=L16", "96=AMR/8000", "96=L16/1"]
+    "text", ["118", "x=L16/8000", "200=PCMU", "96=L16", "96=EVS/16000", "96=L16/1"]
 )
 def test_a_bad_mapping_is_refused(text):
     with pytest.raises(SourceError):

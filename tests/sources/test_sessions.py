@@ -5,6 +5,7 @@ import collections
 import json
 import uuid
 
+import dpkt
 import numpy as np
 import pytest
 from hypothesis import given
@@ -13,9 +14,6 @@ from websockets.frames import Frame, Opcode
 
 from streamemo.sources.frames import Close, Open, Reformat
 from streamemo.sources.options import FeedOptions
-from streamemo.sources.recordings.bytestream import open_bytes
-from streamemo.sources.rtp.datagrams import Unwrapper
-from streamemo.sources.rtp.pcap import Records
 from streamemo.sources.tcp.audiosocket import AudioSocketSession
 from streamemo.sources.tcp.session import Call
 from streamemo.sources.tcp.websocket import WebSocketSession
@@ -132,10 +130,10 @@ def test_no_noise_makes_pcm_pass_for_g711(seed, level, n_samples):
 )
 def test_what_a_real_asterisk_sent(data, name, kind, codec):
     sent = collections.defaultdict(bytes)
-    with open_bytes(data("asterisk") / f"{name}.pcap") as stream:
-        for _, link_type, frame in Records(stream):
-            _, sender, _, payload = Unwrapper()(link_type, frame)
-            sent[sender] += payload
+    with (data("asterisk") / f"{name}.pcap").open("rb") as file:
+        for _, frame in dpkt.pcap.Reader(file):
+            segment = dpkt.ethernet.Ethernet(frame).data.data
+            sent[segment.sport] += segment.data
     frames = feed(kind, max(sent.values(), key=len))[0]
     (audio_format,) = [f.format for f in frames if isinstance(f, Open | Reformat)]
     assert (audio_format.codec, notes_of(frames)) == (codec, [])

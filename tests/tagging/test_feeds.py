@@ -7,7 +7,8 @@ import pytest
 from websockets.sync.client import connect
 
 from streamemo.sources.frames import Open
-from streamemo.sources.rtp.sip import parse_message
+from streamemo.sources.sip.message import parse_message
+from streamemo.sources.sip.parties import Party
 from tests.helpers import (
     analyse,
     dial,
@@ -61,7 +62,8 @@ def test_each_vendors_parameters(messages, has_parties):
     ],
 )
 def test_the_user_of_a_sip_party(header, user):
-    assert parse_message(f"INVITE sip:b SIP/2.0\r\ni: c\r\n{header}\r\n").parties == {"from": user}
+    message = parse_message(f"INVITE sip:b SIP/2.0\r\ni: c\r\n{header}\r\n".encode())
+    assert Party.parse(message.address("from")).user == user
 
 
 def test_a_capture_gives_the_parties_and_the_time(classic, speech, tmp_path):

@@ -1,7 +1,7 @@
-"""A file, a named pipe or standard input as a source."""
+"""A recording as a source."""
 
+import contextlib
 import itertools
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from threading import Event
@@ -9,22 +9,18 @@ from threading import Event
 import numpy as np
 
 from streamemo.audio.formats import SAMPLE_BYTES
-from streamemo.errors import SourceError
 from streamemo.events import AGENT, CALLER, MIXED, EndReason, NoticeKind
-from streamemo.sources.channel_streams import Tracks, drain
+from streamemo.sources.channel_streams import PIPE_PATIENCE_S, Tracks, drain
 from streamemo.sources.frames import NO_STREAM, Emit, Frame, Note
 from streamemo.sources.options import FeedOptions
 from streamemo.sources.pacing import STEP_S, Pacer
-from streamemo.sources.recordings.bytestream import open_bytes
+from streamemo.sources.recordings.bytestream import ByteStream, open_bytes
 from streamemo.sources.recordings.copied_channels import ChannelComparison
 from streamemo.sources.recordings.reader import read_recording
 from streamemo.sources.recordings.reader_output import Block, Damage, NextPart, Piece
-from streamemo.sources.rtp.pcap import CAPTURE_MAGIC
 from streamemo.sources.source import Source, SourceKind
 from streamemo.text import clock
 
-# Long, so that a slow writer's audio is cut just as a file's would be.
-PIPE_PATIENCE_S = 2.0
 # A stereo pipe's start is held back until its channels differ, or have had this much of the same
 # sound, or have run for this long.
 PIPE_SAME_S, PIPE_HELD_S = 2.0, 30.0
@@ -33,12 +29,12 @@ PIPE_SAME_S, PIPE_HELD_S = 2.0, 30.0
 class RecordingSource(Source):
     """Files joined into one file are one recording. On a pipe, each is a recording of its own."""
 
-    def __init__(self, path: Path | None, options: FeedOptions, name: str) -> None:
-        """`path` None is standard input."""
+    def __init__(
+        self, path: Path | None, options: FeedOptions, name: str, pipe: ByteStream | None = None
+    ) -> None:
         self._path, self._options, self.is_paced = path, options, options.realtime
-        self._is_file = path is not None and os.path.isfile(path)
-        is_pipe = path is None or (os.path.exists(path) and not (self._is_file or path.is_dir()))
-        super().__init__(name, SourceKind.PIPE if is_pipe else SourceKind.FILE, path)
+        self._pipe, self._is_file = pipe, pipe is None
+        super().__init__(name, SourceKind.PIPE if pipe else SourceKind.FILE, path)
 
     def run(self, emit: Emit, stop: Event) -> None:
         frames: list[Frame] = []
@@ -66,9 +62,7 @@ class RecordingSource(Source):
             emit(frames)
 
     def _read(self) -> Iterator[Piece]:
-        with open_bytes(self._path) as stream:
-            if stream.peek(4) in CAPTURE_MAGIC:
-                raise SourceError("a capture cannot be piped: name the file instead")
+        with contextlib.nullcontext(self._pipe) if self._pipe else open_bytes(self._path) as stream:
             yield from read_recording(stream, str(self._path or ""), self._options)
 
     def _starts_recording(self, piece: Piece) -> bool:

@@ -1,4 +1,4 @@
-"""RTP: packets are put in order, placed on a timeline and sorted into flows, with no I/O.
+"""RTP: packets are put in order, placed on a timeline and sorted into flows.
 
-`server` and `capture` are the two shells that bring the packets.
+Only `sockets` and `server` do I/O. Captures and SIPREC bring their own packets.
 """

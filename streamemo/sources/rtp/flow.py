@@ -35,6 +35,7 @@ class Flow:
         out: list[Frame],
         name: str,
         source: str,
+        sender: str,
         media: FlowDescription,
         patience_s: float | None,
         opening: Callable[[], Flow | None],
@@ -48,6 +49,7 @@ class Flow:
         self._held: list[tuple[Packet, int]] = []  # while their format is measured
         self._measured: Payload | None = None
         self._out, self._name, self._source, self._patience_s = out, name, source, patience_s
+        self._sender = sender
         self._payload: Payload | None = None
         self._next_timestamp = self._last_timestamp = self._last_ticks = 0
         self._last_arrived_s = 0.0
@@ -122,6 +124,7 @@ class Flow:
         if extra := len(data) % n_bytes:
             data = data[:-extra]
             overran |= (audio_format.codec, extra) != ("g729", 2)  # that is its silence frame
+        overran |= not n_samples and bool(data)  # its frames make no sense
         if overran or self._overrun_score or self.media.encrypted:
             self._check_encryption(overran)
         if n_samples and not self._encrypted:
@@ -147,6 +150,8 @@ class Flow:
             self.tracks = earlier.hand_over(packet.arrived_s)
         if self.tracks and len(self.tracks.streams) == payload.n_channels:
             self.tracks.reformat(audio_format)
+            if previous is None:
+                self.tracks.retag(self.media.parameters)
             return self.tracks
         if self.tracks:
             self.tracks.close(EndReason.FORMAT_CHANGED)
@@ -164,6 +169,7 @@ class Flow:
             patience_s=self._patience_s,
             clock_s=packet.arrived_s,
             parameters=self.media.parameters,
+            sender=self._sender,
         )
 
     def _fill_gap(self, packet: Packet, tracks: Tracks, clock_hz: int) -> None:

@@ -6,18 +6,10 @@ from dataclasses import dataclass, field
 from streamemo.sources.rtp.payloads import Payload
 
 
-@dataclass(eq=False)
 class Dialog:
-    """One call, as its SIP messages tell it."""
+    """The SIP dialog that set a flow up."""
 
-    began_s: float
-    diallers: set[str] = field(default_factory=set)  # the tags of the side that dialled, if seen
-    number: int = 1  # among the calls that have used its Call-ID
-    is_recording: bool = False  # SIPREC: one side sends the voices of another call
-    labels: list[str | None] = field(default_factory=list)  # of a recording's audio, in SDP's order
-    n_lines: int = 0  # of audio, that its latest SDP has not refused
-    has_ended: bool = False
-    parties: dict[str, str] = field(default_factory=dict)  # `from` and `to`, if seen to dial
+    has_ended = False
 
 
 @dataclass(frozen=True)
@@ -29,6 +21,7 @@ class FlowDescription:
     dialog: Dialog | None = None
     side: int | None = None  # whose voice it is, as a place in `--roles`
     parameters: Mapping[str, str] = field(default_factory=dict)
+    speakers: tuple[str, ...] = ()  # their numbers, if the signalling gives them
 
     @property
     def is_up(self) -> bool:
@@ -38,3 +31,7 @@ class FlowDescription:
     @property
     def has_ended(self) -> bool:
         return self.dialog is not None and self.dialog.has_ended
+
+    def is_other_voice(self, other: FlowDescription) -> bool:
+        is_known = self.speakers and other.speakers
+        return self.roles != other.roles or bool(is_known and self.speakers != other.speakers)

@@ -9,8 +9,11 @@ from streamemo.errors import SourceError
 _CODECS = {
     **{"PCMU": "mulaw", "PCMA": "alaw", "L16": "s16be", "L8": "u8"},
     **{"G722": "g722", "G729": "g729", "G729A": "g729", "GSM": "gsm", "OPUS": "opus"},
+    **{"AMR": "amr", "AMR-WB": "amr_wb", "SPEEX": "speex"},
 }
+CODEC_NAMES = ", ".join(_CODECS)
 COMFORT_NOISE, KEY_PRESS = "CN", "TELEPHONE-EVENT"
+_RATES = {"amr": (8000,), "amr_wb": (16000,), "speex": (8000, 16000, 32000)}
 _CLOCKS = {"g722": 8000, **{c: r for c, r in COMPRESSED_RATES.items() if c != "g722"}}
 
 
@@ -31,6 +34,11 @@ def parse_rtpmap(text: str) -> Payload:
     codec = _CODECS.get(name)
     if codec is None:
         return Payload(name, 8000, None)
+    if rates := _RATES.get(codec):
+        rate = int(match[2] or rates[0])
+        return Payload(
+            name, rate, Format(codec, rate) if rate in rates and n_channels == 1 else None
+        )
     if codec in COMPRESSED_RATES:  # their rates are fixed, and Opus states 2 channels for mono too
         return Payload(name, _CLOCKS[codec], Format(codec, COMPRESSED_RATES[codec]))
     if (not match[2] and name.startswith("L")) or not 1 <= n_channels <= MOST_CHANNELS:
@@ -46,7 +54,7 @@ def parse_mapping(text: str) -> tuple[int, Payload]:
         raise SourceError(f"--payload takes TYPE=NAME/RATE, such as 118=L16/16000, not {text!r}")
     payload = parse_rtpmap(rtpmap)
     if payload.format is None and payload.name not in (COMFORT_NOISE, KEY_PRESS):
-        raise SourceError(f"--payload cannot decode {payload.name}: use {', '.join(_CODECS)}")
+        raise SourceError(f"--payload cannot decode {payload.name}: use {CODEC_NAMES}")
     return int(number), payload
 
 

@@ -1,16 +1,15 @@
 """Sort datagrams into flows: one for each sender, destination and SSRC."""
 
-from collections import Counter
-from collections.abc import Callable, Hashable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable
 
 from streamemo.events import AGENT, LONGEST_HOLD_S, EndReason, NoticeKind
 from streamemo.sources.channel_streams import ROLES_UNKNOWN
-from streamemo.sources.endpoint import host_port
+from streamemo.sources.endpoint import Address, host_port
 from streamemo.sources.frames import NO_STREAM, Frame, Note
 from streamemo.sources.options import UNKNOWN, UNNAMED, FeedOptions
-from streamemo.sources.rtp.datagrams import Address
 from streamemo.sources.rtp.flow import Flow
-from streamemo.sources.rtp.flow_description import FlowDescription
+from streamemo.sources.rtp.flow_description import Dialog, FlowDescription
 from streamemo.sources.rtp.packet import is_side_traffic, parse_goodbyes, parse_rtp
 
 _Key = tuple[Address, Address, int]
@@ -43,6 +42,7 @@ class Receiver:
         self._flows: dict[_Key, Flow] = {}
         self._held: dict[_Key, Flow] = {}  # silent in mid-call, and set aside to keep sweeps short
         self._waiting: dict[Flow, None] = {}  # ordered, so that a capture always reads the same
+        self._by_port: defaultdict[int, dict[_Key, None]] = defaultdict(dict)  # at either end
         self._legs: dict[_Key, Hashable] = {}  # of the flows that have opened
         self._latest: dict[Hashable, _Key] = {}  # by leg
         self._junk: Counter[str] = Counter()
@@ -89,8 +89,14 @@ class Receiver:
 
     def redescribe(self, ports: set[int], now_s: float) -> None:
         """Take up new signalling for the flows that are already running."""
-        for key in [key for key in self._flows if key[0][1] in ports or key[1][1] in ports]:
+        for key in self._recall(ports):
             self._redescribe(key, now_s)
+
+    def end_dialog(self, dialog: Dialog, ports: Iterable[int], reason: EndReason) -> None:
+        """End its flows, which have these ports."""
+        for key in self._recall(ports):
+            if key in self._flows and self._flows[key].media.dialog is dialog:
+                self._end(key, reason)
 
     def note_on_each_call(self, kind: NoticeKind, message: str) -> bool:
         """On the caller's flow if there is one. Returns whether any flow was open."""
@@ -110,6 +116,12 @@ class Receiver:
     def _recall_held(self) -> None:
         self._flows, self._held = self._held | self._flows, {}
 
+    def _recall(self, ports: Iterable[int]) -> list[_Key]:
+        """The flows that have one of these ports."""
+        keys = list({key: None for port in ports for key in self._by_port.get(port, ())})
+        self._flows.update((key, self._held.pop(key)) for key in keys if key in self._held)
+        return keys
+
     def _wake(self, key: _Key, now_s: float) -> Flow | None:
         if key in self._held:
             self._flows[key] = self._held.pop(key)
@@ -123,10 +135,14 @@ class Receiver:
             if old.dialog and old.dialog is not new.dialog and has_stopped:
                 if new.dialog:  # another call has its port
                     self._end(key, EndReason.HANGUP)
-            elif flow.tracks and old.roles != new.roles:
+            elif old.has_ended and not new.dialog:  # its last packets are still its call's
+                return
+            elif flow.tracks and old.is_other_voice(new):
                 self._end(key, EndReason.ROLE_CHANGED)
             else:
                 flow.media = new
+                if flow.tracks and old.parameters != new.parameters:
+                    flow.tracks.retag(new.parameters)
 
     def _admit(self, key: _Key) -> Flow | None:
         sender, destination, ssrc = key
@@ -152,11 +168,15 @@ class Receiver:
                 return None
             if earlier.n_packets - n_earlier_packets > flow.n_packets // 4:
                 return None  # both are sending, so they are two streams
+            if earlier.media.is_other_voice(flow.media):
+                return None
             self._forget(earlier_key)
             return earlier
 
-        flow = Flow(self.frames, name, self._source, media, self._patience_s, opening)
-        self._flows[key] = flow
+        names = name, self._source, host_port(*sender[:2])
+        flow = self._flows[key] = Flow(self.frames, *names, media, self._patience_s, opening)
+        for _, port, *_ in (sender, destination):
+            self._by_port[port][key] = None
         return flow
 
     def _note_two_sides(self, key: _Key, media: FlowDescription) -> None:
@@ -171,7 +191,7 @@ class Receiver:
         quiet_s = now_s - flow.last_packet_s
         if quiet_s > SWEEP_S:
             flow.release_held()
-        if not flow.tracks:
+        if not flow.tracks or flow.media.has_ended:
             return quiet_s > STRAY_S
         return quiet_s > (LONGEST_HOLD_S if flow.media.is_up else self._options.idle_s)
 
@@ -193,6 +213,10 @@ class Receiver:
         self._waiting.pop((self._flows if key in self._flows else self._held).pop(key), None)
         if self._latest.get(leg := self._legs.pop(key, None)) == key:
             del self._latest[leg]
+        for port in {key[0][1], key[1][1]}:
+            del self._by_port[port][key]
+            if not self._by_port[port]:
+                del self._by_port[port]
 
     def _count_junk(self, host: str) -> None:
         if self._expects_rtp and len(self._junk) < MOST_FLOWS:

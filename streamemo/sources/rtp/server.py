@@ -1,44 +1,34 @@
-"""Receive RTP on one UDP port or a range of them."""
+"""Receive RTP on one UDP port or a range of them, and RTCP on the next."""
 
 import contextlib
-import selectors
+import math
 import socket
-import struct
-import sys
 import time
 from threading import Event
 
+from streamemo.errors import SourceError
 from streamemo.events import EndReason, NoticeKind
 from streamemo.sources.channel_streams import LIVE_PATIENCE_S, drain
-from streamemo.sources.endpoint import Endpoint, host_port
+from streamemo.sources.endpoint import Address, Endpoint, host_port, reach_advice
 from streamemo.sources.frames import NO_STREAM, Emit, Note
 from streamemo.sources.options import FeedOptions
 from streamemo.sources.pacing import StallWatch
-from streamemo.sources.rtp.datagrams import Address
 from streamemo.sources.rtp.flow_description import FlowDescription
+from streamemo.sources.rtp.packet import parse_goodbyes, parse_rtp
 from streamemo.sources.rtp.payloads import STATIC_PAYLOADS
 from streamemo.sources.rtp.receiver import Receiver
+from streamemo.sources.rtp.sockets import MOST_AT_ONCE, UdpSockets
 from streamemo.sources.source import Source, SourceKind
 
-BUFFER_BYTES = 32 << 20  # Linux caps this at net.core.rmem_max
 BATCH_S = 0.004  # waking for each packet costs more than handling it
 TICK_S = 0.02
-MOST_AT_ONCE = 2000  # from one socket, before the others get their turn
-DROP_CHECK_S = 2.0
-_SO_MEMINFO, _DROPS_OFFSET = 55, 32  # Linux's counters for one socket
 
 
 class RtpSource(Source):
     def __init__(self, endpoint: Endpoint, options: FeedOptions) -> None:
         options.access.require_guard(endpoint.host, takes_secret=False)
-        self._sockets = [endpoint.bind(port, socket.SOCK_DGRAM) for port in endpoint.ports]
-        self._selector = selectors.DefaultSelector()
-        for bound in self._sockets:
-            for size in (BUFFER_BYTES // 8, BUFFER_BYTES):
-                with contextlib.suppress(OSError):  # macOS refuses a size that Linux would cap
-                    bound.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, size)
-            self._selector.register(bound, selectors.EVENT_READ, (bound, bound.getsockname()))
-        name = f"rtp://{host_port(*self._sockets[0].getsockname()[:2])}"
+        bound = [endpoint.bind(port, socket.SOCK_DGRAM) for port in endpoint.ports]
+        name = f"rtp://{host_port(*bound[0].getsockname()[:2])}"
         if len(endpoint.ports) > 1:
             name += f"-{endpoint.ports[-1]}"
         super().__init__(name, SourceKind.SERVER)
@@ -51,56 +41,49 @@ class RtpSource(Source):
         self._receiver = Receiver(
             self.name, options, lambda *_: media, patience_s=LIVE_PATIENCE_S, expects_rtp=True
         )
+        self._endpoint, self._rtcp_port = endpoint, bound[-1].getsockname()[1] + 1
+        self._goodbyes: list[tuple[bytes, Address, Address, float]] = []
+        self._sockets = UdpSockets()
+        for each in bound:
+            self._sockets.add(each, self._receiver.receive)
 
     def run(self, emit: Emit, stop: Event) -> None:
-        checked_s, watch = time.monotonic(), StallWatch()
+        sockets, receiver, watch = self._sockets, self._receiver, StallWatch()
+        with contextlib.suppress(
+            SourceError, OverflowError
+        ):  # only now: another source may want it
+            sockets.add(self._endpoint.bind(self._rtcp_port, socket.SOCK_DGRAM), self._take_rtcp)
         stopping = False
         while not stopping:
             stopping = stop.is_set()  # one more pass takes what has already arrived
-            ready = self._selector.select(TICK_S)
+            goodbyes, self._goodbyes = self._goodbyes, []  # a BYE must not overtake its audio
+            ready = sockets.ready(TICK_S)
             now_s = time.monotonic()
             if stalled_s := watch.stalled_s(now_s):
-                self._receiver.discount_stall(stalled_s, now_s)
+                receiver.discount_stall(stalled_s, now_s)
             most = MOST_AT_ONCE * (10 if stopping else 1)
-            emptied = [self._read(key.data[0], key.data[1], now_s, most) for key, _ in ready]
-            self._receiver.tick(now_s)
-            if now_s - checked_s > DROP_CHECK_S or stopping:
-                checked_s = now_s
-                self._count_drops()
-            emit(drain(self._receiver.frames))
+            emptied = [reader.read(now_s, most) for reader in ready]
+            for goodbye in goodbyes:
+                receiver.receive(*goodbye)
+            receiver.tick(now_s)
+            receiver.frames += sockets.count_drops(self.name, math.inf if stopping else now_s)
+            self.n_kernel_drops = sockets.n_drops
+            emit(drain(receiver.frames))
             if all(emptied):
                 time.sleep(BATCH_S)
-        self._receiver.close(EndReason.SHUTDOWN)
-        emit(self._receiver.frames)
-        self._selector.close()
-        for bound in self._sockets:
-            bound.close()
+        receiver.close(EndReason.SHUTDOWN)
+        emit(receiver.frames)
+        sockets.close()
 
-    def _read(self, bound: socket.socket, destination: Address, now_s: float, most: int) -> bool:
-        """Whether the socket was emptied."""
-        receive = self._receiver.receive
-        try:
-            for _ in range(most):
-                data, sender = bound.recvfrom(65535)
-                receive(data, sender, destination, now_s)
-        except BlockingIOError, ConnectionResetError:
-            return True
-        return False
+    def advice(self) -> list[str]:
+        return reach_advice(self.name, self._endpoint.host, "UDP")
 
-    def _count_drops(self) -> None:
-        total = sum(map(_dropped, self._sockets))
-        if total > self.n_kernel_drops:
+    def _take_rtcp(self, data: bytes, sender: Address, destination: Address, now_s: float) -> None:
+        if parse_goodbyes(data):
+            self._goodbyes.append((data, sender, destination, now_s))
+        elif parse_rtp(data):
             message = (
-                f"the kernel has dropped {total:,} packets for {self.name}: raise "
-                "net.core.rmem_max, or send fewer calls to this machine"
+                f"RTP from {sender[0]} is not analysed: port {destination[1]} is only for the "
+                f"RTCP of {self.name}"
             )
-            self._receiver.frames.append(Note(NO_STREAM, NoticeKind.AUDIO_DROPPED, message))
-        self.n_kernel_drops = total
-
-
-def _dropped(bound: socket.socket) -> int:
-    if sys.platform == "linux":
-        with contextlib.suppress(OSError, struct.error):  # sandboxes may not have the option
-            counters = bound.getsockopt(socket.SOL_SOCKET, _SO_MEMINFO, 64)
-            return int(struct.unpack_from("I", counters, _DROPS_OFFSET)[0])
-    return 0
+            self._receiver.frames.append(Note(NO_STREAM, NoticeKind.REFUSED, message))

@@ -50,6 +50,7 @@ class Call:
                 patience_s=LIVE_PATIENCE_S,
                 connection=f"{self._peer}{label}" if self.id_is_shared else None,
                 parameters=self.options.parameters,
+                sender=self._peer,
             )
         elif tracks.format is not audio_format:
             tracks.reformat(audio_format)

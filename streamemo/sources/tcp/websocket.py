@@ -8,12 +8,13 @@ from urllib.parse import parse_qsl, urlsplit
 from websockets.exceptions import PayloadTooBig
 from websockets.frames import Frame, Opcode
 from websockets.http11 import Request, Response
-from websockets.protocol import SEND_EOF
+from websockets.protocol import SEND_EOF, State
 from websockets.server import ServerProtocol
 from websockets.typing import Subprotocol
 
 from streamemo.errors import SourceError
 from streamemo.events import EndReason, NoticeKind
+from streamemo.sources.tcp.dialects import genesys
 from streamemo.sources.tcp.session import Call
 from streamemo.sources.tcp.websocket_messages import MediaMessages
 
@@ -28,7 +29,8 @@ class WebSocketSession:
         self._protocol = ServerProtocol(
             select_subprotocol=_first_offered, max_size=LARGEST_MESSAGE_BYTES, logger=_quiet
         )
-        self._messages: MediaMessages | None = None
+        self._query: dict[str, str] | None = None  # once it is let in
+        self._messages: MediaMessages | genesys.AudioHookMessages | None = None
         self._parts: list[Frame] = []
 
     def receive(self, data: bytes) -> bytes:
@@ -36,8 +38,8 @@ class WebSocketSession:
         for event in self._protocol.events_received():
             if isinstance(event, Request):
                 self._protocol.send_response(self._answer(event))
-            elif isinstance(event, Frame) and self._messages:
-                self._frame(event, self._messages)
+            elif isinstance(event, Frame) and self._query is not None:
+                self._frame(event)
         replies = self._protocol.data_to_send()
         if SEND_EOF in replies and not self._call.finished:
             self._finish()
@@ -61,21 +63,31 @@ class WebSocketSession:
             return self._protocol.reject(status, f"{status.phrase}\n")
         response = self._protocol.accept(request)
         if self._protocol.handshake_exc is None:
-            self._messages, call.admitted = MediaMessages(call, query), True
+            self._query, call.admitted = query, True
         return response
 
-    def _frame(self, frame: Frame, messages: MediaMessages) -> None:
+    def _frame(self, frame: Frame) -> None:
         if frame.opcode in (Opcode.TEXT, Opcode.BINARY, Opcode.CONT):
             self._parts.append(frame)
             if frame.fin:
                 parts, self._parts = self._parts, []
                 data = b"".join([part.data for part in parts])
-                messages.receive(data, is_text=parts[0].opcode is Opcode.TEXT)
+                self._messages = self._messages or self._choose_messages(data)
+                self._messages.receive(data, is_text=parts[0].opcode is Opcode.TEXT)
             elif not frame.data and len(self._parts) > 1:
                 self._parts.pop()  # empty fragments would not count towards the size limit
 
+    def _choose_messages(self, first: bytes) -> MediaMessages | genesys.AudioHookMessages:
+        if genesys.is_open(first):
+            return genesys.AudioHookMessages(self._call, self._send_text)
+        return MediaMessages(self._call, self._query or {})
+
+    def _send_text(self, text: bytes) -> None:
+        if self._protocol.state is State.OPEN:
+            self._protocol.send_text(text)
+
     def _finish(self) -> None:
-        if self._messages is None:
+        if self._query is None:
             self._call.note(NoticeKind.REFUSED, "refused, because it is not a WebSocket request")
         elif isinstance(self._protocol.parser_exc, PayloadTooBig):
             self._call.note(

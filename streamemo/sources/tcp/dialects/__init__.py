@@ -13,7 +13,7 @@ from streamemo.sources.tcp.dialects import (
 )
 from streamemo.sources.tcp.dialects.greeting import Greeting
 
-NAMES = "Twilio, Telnyx, Exotel, Plivo, Vonage, jambonz, Asterisk or FreeSWITCH"
+NAMES = "Genesys, Twilio, Telnyx, Exotel, Plivo, Vonage, jambonz, Asterisk or FreeSWITCH"
 _DIALECTS = (asterisk, vonage, jambonz, plivo, exotel, telnyx, twilio)
 
 
