@@ -78,7 +78,7 @@ class _Stream:
         if not (start and end):
             return []
         codec = _CODECS.get(start.codec, f"PCM ({start.codec})")
-        speech = f"heard: {count(self.n_utterances, 'utterance')}, {end.speech_time:.1f} s in all"
+        speech = f"{count(self.n_utterances, 'utterance')}, {end.speech_time:.1f} s in all"
         facts = {
             "Sender": self.opened.sender or start.source,
             "Codec": f"{codec} at {start.sample_rate:,} Hz",

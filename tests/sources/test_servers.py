@@ -43,7 +43,8 @@ def expected(call):
 
 
 def send_rtp(path, port, *codec, speed=10):
-    url = f"rtp://127.0.0.1:{port}?localaddr=127.0.0.1&rtcpport={port}"
+    """Its BYE goes to the next port."""
+    url = f"rtp://127.0.0.1:{port}?localaddr=127.0.0.1"
     command = [
         program("ffmpeg"),
         "-v",
@@ -92,10 +93,14 @@ def test_the_default_model_alerts_on_a_live_call_as_on_its_recording(
         ("mulaw", "-c:a pcm_mulaw"),
         ("g722", "-ar 16000 -c:a g722"),
         ("opus", "-c:a libopus -payload_type 111"),
+        (
+            "speex",
+            "-ar 16000 -c:a libspeex -frames_per_packet 2 -vad 1 -abr 1 -b:a 24k -payload_type 110",
+        ),
     ],
 )
 def test_ffmpeg_codecs(listener, call, speech, expected, codec, flags):
-    server = listener("rtp://:0", "--payload", "111=opus/48000/2")
+    server = listener("rtp://:0", "--payload", "111=opus/48000/2,110=speex/16000")
     send_rtp(call, server.port, *flags.split(), speed=20)
     (end,) = server.wait_for("stream_end")
     assert (server.events[0]["codec"], end["lost_packets"], of_type(server.events, "notice")) == (
@@ -363,3 +368,12 @@ def test_raw_audio_over_udp_gets_a_notice(listener, speech):
     server = listener("rtp://:0", "--workers", 0)
     server.send(pieces(raw(speech[12000:20000], "ULAW"), 160))
     assert "not RTP" in server.wait_for("notice", kind="unknown_format")[0]["message"]
+
+
+def test_the_rtcp_port_takes_no_audio_and_is_left_to_a_source_that_wants_it(listener, speech):
+    port = free_port()
+    server = listener(f"rtp://:{port}?role=caller", f"rtp://:{port + 1}?role=agent", "--workers", 0)
+    for each in (port + 1, port + 2):
+        server.send(rtp_stream(raw(speech[:8000], "ULAW")), each)
+    server.wait_for("notice", kind="refused")
+    assert roles_of(server.stop()) == [("agent", False)]

@@ -94,9 +94,12 @@ class Receiver:
 
     def end_dialog(self, dialog: Dialog, ports: Iterable[int], reason: EndReason) -> None:
         """End its flows, which have these ports."""
-        for key in self._recall(ports):
-            if key in self._flows and self._flows[key].media.dialog is dialog:
-                self._end(key, reason)
+        flows = {key: self._flows[key] for key in self._recall(ports)}
+        flows = {key: flow for key, flow in flows.items() if flow.media.dialog is dialog}
+        for flow in flows.values():  # one that is only now opening may go on from another
+            flow.reorderer.flush()
+        for key in [key for key in flows if key in self._flows]:
+            self._end(key, reason)
 
     def note_on_each_call(self, kind: NoticeKind, message: str) -> bool:
         """On the caller's flow if there is one. Returns whether any flow was open."""
