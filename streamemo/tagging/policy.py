@@ -14,7 +14,7 @@ _SECRET_PARTS = re.compile(
     "|(api|access|private|auth)_?key|(^|_)keys?(_\\d+)?$|card_?n(o|um)|credit_?card|security_?code"
 )
 _SECRET_WORDS = set(
-    "auth oauth pass pw pwd psk sig hmac jwt pin otp cvv cvc pan ssn dtmf digits".split()  # noqa: SIM905
+    "auth oauth pass pw pwd psk sig hmac jwt pin otp cvv cvc pan ssn dtmf digits".split()
 )
 _SECRET_VALUE = re.compile(
     r"""^(bearer\ \S{8,}|basic\ [\w+/=]{16,})$  # as in an HTTP header

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from streamemo.words.masking import mask_numbers
 from streamemo.words.sentences import believable, split, timed
 
-DIGITS = "zero one two three four five six seven eight nine".split()  # noqa: SIM905
+DIGITS = "zero one two three four five six seven eight nine".split()
 
 
 @pytest.mark.parametrize(

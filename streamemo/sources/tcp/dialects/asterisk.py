@@ -7,6 +7,7 @@ from streamemo.errors import SourceError
 from streamemo.sources.tcp.dialects.greeting import Greeting
 
 START = "MEDIA_START"
+_ITS_OWN = ("MEDIA_WEBSOCKET_", "DIALEDPEERNUMBER")  # variables that would make useless tags
 _FORMATS = {
     **{"ulaw": Format("mulaw", 8000), "alaw": Format("alaw", 8000)},
     **{"slin": Format("s16le", 8000), "slin44": Format("s16le", 44100)},
@@ -29,5 +30,6 @@ def greet(message: dict[str, Any]) -> Greeting | None:
         raise SourceError(f"the format {name[:40]!r} is not supported")
     call = message.get("channel_id") or message.get("connection_id")
     variables = message.get("channel_variables") or {}
+    variables = {name: text for name, text in variables.items() if not name.startswith(_ITS_OWN)}
     # Older versions send only a `connection_id`, which is the name of a section in their settings.
     return Greeting(_FORMATS[name], call, variables, id_is_shared=not message.get("channel_id"))
