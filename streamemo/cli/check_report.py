@@ -11,14 +11,16 @@ import numpy as np
 
 from streamemo.audio.codecs import Decoder, make_decoder
 from streamemo.audio.formats import Format
-from streamemo.events import Event, Notice, StreamEnd, StreamStart, Utterance, tags_of
+from streamemo.events import AGENT, Event, Notice, StreamEnd, StreamStart, Utterance, tags_of
 from streamemo.sources.frames import Audio, Frame, Open, Reformat
+from streamemo.sources.options import UNKNOWN
 from streamemo.tags import describe_tags
 from streamemo.text import count
 
 ENOUGH_UTTERANCES = 3
 LONGEST_LISTEN_S = 20.0
-MOST_STREAMS, MOST_NOTICES = 500, 10
+MOST_STREAMS, MOST_NOTICES = 20_000, 10
+MOST_UNKNOWN = 20  # of the streams with no known role, only so many are measured
 LEVEL_S, MOST_LEVELS = 0.1, 3000
 SILENT_DB, QUIET_DB, CLIPPED_SHARE, HIGH_LOSS = -65.0, -40.0, 0.01, 0.02
 _CODECS = {
@@ -52,7 +54,7 @@ class _Level:
     def __str__(self) -> str:
         level_db = 10 * math.log10(np.percentile(self.powers or [0], 95) + 1e-10)
         if level_db < SILENT_DB:
-            return "silent"
+            return "silent" if self.n_samples else "not measured"
         is_clipped = self.n_clipped > CLIPPED_SHARE * self.n_samples
         verdict = (
             "so loud that it clips" if is_clipped else "quiet" if level_db < QUIET_DB else "good"
@@ -64,6 +66,7 @@ class _Level:
 class _Stream:
     opened: Open
     level: _Level
+    is_measured: bool
     began_s: float = field(default_factory=time.monotonic)
     start: StreamStart | None = None
     end: StreamEnd | None = None
@@ -105,11 +108,12 @@ class FeedCheck:
         for frame in frames:
             stream = self._by_number.get(frame.stream)
             if isinstance(frame, Open) and len(self._by_number) < MOST_STREAMS:
-                self._by_number[frame.stream] = _Stream(frame, _Level(frame.format))
+                is_measured = frame.role != UNKNOWN or len(self._by_number) < MOST_UNKNOWN
+                self._by_number[frame.stream] = _Stream(frame, _Level(frame.format), is_measured)
                 self._unstarted.append(self._by_number[frame.stream])
             elif stream and isinstance(frame, Reformat):
                 stream.level.set_format(frame.format)
-            elif stream and isinstance(frame, Audio):
+            elif stream and isinstance(frame, Audio) and stream.is_measured:
                 stream.level.add(frame.data)
 
     def write(self, events: Sequence[Event]) -> None:
@@ -136,7 +140,7 @@ class FeedCheck:
         """Its lines, and whether a caller was heard. `advice` is for a feed with no caller."""
         call = [stream for stream in self._best_call() if stream.end]
         starts = [stream.start for stream in call if stream.start]
-        lines = ["No call arrived."]
+        lines = ["Nothing that can be analysed arrived." if self._notices else "No call arrived."]
         if starts:
             tags = {k: v for stream in call if stream.end for k, v in tags_of(stream.end).items()}
             lines = [
@@ -150,8 +154,9 @@ class FeedCheck:
         lines += _section("Notices:", list(notices)[:MOST_NOTICES])
         is_heard = any(stream.n_utterances for stream in call)
         needs_advice = not any(stream.is_analysed for stream in call)
-        lines += _section("What to look at:", _problems(call) + advice * needs_advice)
-        return [*lines, *["", "The feed works."] * is_heard], is_heard
+        problems = _problems(call) + advice * needs_advice
+        lines += _section("What to look at:", problems)
+        return [*lines, *["", "The feed works."] * (is_heard and not problems)], is_heard
 
     def _take(self, event: Event) -> None:
         stream = self._by_name.get(event.stream)
@@ -182,16 +187,23 @@ def _problems(call: list[_Stream]) -> list[str]:
     analysed = [stream for stream in call if stream.is_analysed]
     ends = [stream.end for stream in analysed if stream.end]
     problems = []
-    if call and not analysed:
+    if call and all(stream.opened.role == AGENT for stream in call):
+        problems += ["Only an agent's voice came. Check that both sides are sent, and their roles."]
+    elif call and not analysed:
         problems += [
-            "No side was analysed. Say which is the caller's with --roles or --agent-numbers."
+            "No side was analysed, because none is known to be the caller's. One of the call's "
+            "numbers must match --agent-numbers, or else --roles must name its sides."
         ]
     elif any(stream.start and not stream.start.role for stream in analysed):
         problems += [
             "A stream with no role is analysed whoever speaks in it, and that may be an agent. "
             "Name the sides with --roles or --agent-numbers."
         ]
-    if analysed and not any(stream.n_utterances for stream in analysed):
+    if ends and all(2 * (end.unanalysed_time or 0) > end.duration for end in ends):
+        problems += [
+            "Its audio cannot be decoded. If it is encrypted, only SIPREC can bring the key."
+        ]
+    elif analysed and not any(stream.n_utterances for stream in analysed):
         is_silent = all(str(stream.level) == "silent" for stream in analysed)
         problems += [
             "The caller's side is silent. If you spoke, the roles may be the wrong way round."

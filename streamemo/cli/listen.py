@@ -64,7 +64,9 @@ def listen(
     encoder_dir: EncoderFolder = None,
     check: Annotated[
         bool,
-        option(AUDIO, "--check", help="Wait for one call, say what arrived, and keep nothing."),
+        option(
+            AUDIO, "--check", help="Wait twice --idle-timeout for a call, and say what arrived."
+        ),
     ] = False,
     codec: Annotated[
         str | None,

@@ -46,7 +46,7 @@ NOTICES = {
     Admission.UNNAMED: (NoticeKind.UNKNOWN_ROLE, START_NOTES[Admission.UNNAMED]),
     Admission.UNKNOWN: (
         NoticeKind.UNKNOWN_ROLE,
-        f"{START_NOTES[Admission.UNKNOWN]}. Live RTP needs a port for each ?role=, and a capture "
-        "needs the call's first INVITE",
+        f"{START_NOTES[Admission.UNKNOWN]}. Live RTP needs a port for each ?role=. SIPREC and "
+        "captures need a party in --agent-numbers, or --roles and the call's first INVITE",
     ),
 }

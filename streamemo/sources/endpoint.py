@@ -70,8 +70,8 @@ def parse_port_range(text: str) -> range:
     """The value of `--rtp-ports`. RTP takes an even port, and its RTCP the next."""
     match = re.fullmatch(r"\s*(\d{1,5})\s*[-:]\s*(\d{1,5})\s*", text, re.ASCII)
     ports = range(int(match[1]), int(match[2]) + 1) if match else range(0)
-    if len(ports) < 4 or not 0 < ports[0] < ports[-1] <= 65535:
-        raise SourceError(f"--rtp-ports takes four or more ports, as in 22000-22999, not {text!r}")
+    if len(ports) < 4 + ports.start % 2 or not 0 < ports[0] < ports[-1] <= 65535:
+        raise SourceError(f"--rtp-ports takes two or more pairs, as in 22000-22999, not {text!r}")
     return ports
 
 

@@ -79,7 +79,7 @@ def opening(offers=OFFERS, conversation="C1", **more):
 
 def converse(*messages, **options):
     call, replies = Call(frames := [], "test://", "peer", FeedOptions(**options)), []
-    hook = AudioHookMessages(call, lambda text: replies.append(json.loads(text)))
+    hook = AudioHookMessages(call, {}, lambda text: replies.append(json.loads(text)))
     for each in messages:
         hook.receive(
             each if isinstance(each, bytes) else each.encode(), is_text=isinstance(each, str)
@@ -184,7 +184,8 @@ def test_a_key_is_enough_only_where_there_is_no_secret():
     ],
 )
 def test_the_external_channel_is_the_caller(offers, streams, notices):
-    frames, (reply,) = converse(opening(offers), bytes(320))
+    first = opening(offers, inputVariables={"Role": "Policyholder"})
+    frames, (reply,) = converse(first, bytes(320), roles=("agent", "caller"))
     assert ([each[1:3] for each in opened(frames)], notes_of(frames)) == (streams, notices)
     assert reply["type"] == ("disconnect" if notices == ["unknown_format"] else "opened")
 

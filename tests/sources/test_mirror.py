@@ -104,7 +104,7 @@ def capture(frames, link_type=1, writer=dpkt.pcap.Writer):
 def unwrap(data, size=10**7):
     """The ends and payload of all that may be RTP, from bytes that come so many at a time."""
     chunks, unwrapper = iter(pieces(data, size)), Unwrapper()
-    records = Records(ByteStream(lambda _: next(chunks, b""), is_ready=bool))
+    records = Records(ByteStream(lambda _: next(chunks, b"")))
     found = [datagram for batch in records for datagram in unwrapper(batch)]
     return [(*ends_of(path), data) for _, path, kind, data in found if kind == RTP]
 
@@ -289,6 +289,59 @@ def test_what_an_agent_hears_while_the_caller_is_on_hold_is_not_taken_for_the_ca
     assert streams(frames) == [("outer0", "agent", 6), ("outer0", "caller", 3)]
 
 
+def voices(frames):
+    """By each analysed stream's call, its seed for `sound` and its seconds."""
+    sounds = {seed: raw(sound(seed), endian="BIG") for seed in range(4)}
+    found = []
+    for opened in [f for f in frames if isinstance(f, Open) and f.role == "caller"]:
+        audio = audio_of([frame for frame in frames if frame.stream == opened.stream])
+        seeds = [seed for seed, whole in sounds.items() if audio in whole]
+        found.append((opened.call, *seeds, round(len(audio) / 16000)))
+    return found
+
+
+@pytest.mark.parametrize(
+    ("outer", "inner", "roles", "expected"),
+    [
+        (("2040", "907700900123"), ("800", "+447700900123"), "caller agent", [("outer0", 1, 6)]),
+        (("555", "800"), ("555", "2041"), "", [("outer0", 0, 4)]),
+        (("2040", "601"), ("2040", "2041"), "", [("outer0", 1, 2)]),  # until a colleague is rung
+        (("2040", "*552041"), ("2040", "*552041"), "", []),
+    ],
+    ids=["outbound", "the public number is not listed", "through a queue", "listening in"],
+)
+def test_a_number_on_any_leg_gives_the_roles_of_all(tmp_path, outer, inner, roles, expected):
+    packets = through_a_pbx(outer=outer, inner=inner)
+    frames = read(write(tmp_path / "c.pcap", packets), roles, "2000-2499")
+    assert voices(frames) == expected
+
+
+def test_an_agents_leg_that_outlasts_its_calls_is_none_of_them(tmp_path):
+    inside, phone = (PBX, 6000), (PHONE, 7000)
+    packets = leg("login", inside, phone, ("800", "2040"), 0)
+    for n in range(2):
+        ends, start_s = ((TRUNK, 4000 + 2 * n), (PBX, 5000 + 2 * n)), 10 * n + 2
+        packets += leg(f"c{n}", *ends, (f"55{n}", "800"), start_s - 1, start_s + 6)
+        packets += flow(sound(n), *ends, start_s)
+        heard_by_agent = np.concatenate([sound(n), sound(3, 4)])
+        packets += flow(heard_by_agent, inside, phone, start_s + 0.001, 500 * n)
+    frames = read(write(tmp_path / "c.pcap", packets), numbers="800 2040")
+    assert voices(frames) == [("c0", 0, 6), ("c1", 1, 6)]
+
+
+def test_when_the_caller_has_gone_the_agents_leg_does_not_take_their_place(tmp_path):
+    packets = [(t, p) for t, p in through_a_pbx() if t < 5 or p[12:16] != socket.inet_aton(TRUNK)]
+    packets += leg("outer0", (TRUNK, 4000), (PBX, 5000), ("555", "800"), 0, 5)[2:]
+    assert voices(read(write(tmp_path / "c.pcap", packets), "caller agent")) == [("outer0", 0, 3)]
+
+
+def test_ringing_many_phones_does_not_hide_the_call(tmp_path):
+    packets = through_a_pbx(transcodes=True)
+    for n in range(30):
+        packets += leg(f"ring{n}", (PBX, 9000 + n), (f"10.0.0.{n}", 4000), ("555", 2100 + n), 3)[:1]
+    assert voices(read(write(tmp_path / "c.pcap", packets), "caller agent")) == [("outer0", 0, 6)]
+
+
 @pytest.mark.parametrize("begins_in_mid_call", [False, True])
 def test_numbers_find_the_customer_of_a_call_that_an_agent_dialled(tmp_path, begins_in_mid_call):
     signalling = leg("c", CALLER, AGENT, ("2042", "555"), 1)[begins_in_mid_call:]
@@ -358,7 +411,6 @@ def test_memory_is_flat_over_calls_that_end_fail_and_vanish(tmp_path, monkeypatc
                 gc.collect()
                 sizes.append(tracemalloc.get_traced_memory()[0])
 
-    monkeypatch.setattr("streamemo.sources.capture.reader.FRAMES_AT_ONCE", 1)
     source = open_path(write(tmp_path / "c.pcap", packets), FeedOptions())
     tracemalloc.start()
     try:

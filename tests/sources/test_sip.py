@@ -68,6 +68,11 @@ def sent_by(*senders, mode="complete"):
 
 
 INBOUND, OUTBOUND = metadata(), sent_by((AGENT, 1), (CUSTOMER, 2))
+GONE = sent_by((CUSTOMER, 1), ("sip:2043@h", 1)).replace(
+    "<stream ",
+    f'<participantsessionassoc participant_id="{CUSTOMER}"><disassociate-time>2027-01-01'
+    "</disassociate-time></participantsessionassoc><stream ",
+)
 
 
 @pytest.mark.parametrize(
@@ -89,11 +94,26 @@ INBOUND, OUTBOUND = metadata(), sent_by((AGENT, 1), (CUSTOMER, 2))
         ("1", [sent_by((CUSTOMER, 1), (AGENT, 1))], "caller,agent", "", "mixed"),
         ("1", [sent_by((AGENT, 1))], "caller,agent", "", "unknown"),
         ("2", [INBOUND], "caller,agent", "", "agent"),
+        ("12", [INBOUND, sent_by((OTHER, 1), (CUSTOMER, 2))], "caller,agent", "", "unknown caller"),
+        ("12", [INBOUND, sent_by((OTHER, 1), (AGENT, 2))], "caller,agent", "", "caller agent"),
+        ("12", [sent_by((CUSTOMER, 1), (OTHER, 2)), INBOUND], "", "2042", "caller agent"),
+        ("12", [INBOUND, GONE], "", "2042 2043", "agent agent"),
     ],
 )
 def test_roles_go_by_numbers_and_then_by_label(labels, documents, roles, numbers, expected):
     found = describe(list(labels), *documents, roles=roles, numbers=numbers)
     assert " ".join(each.roles[0] if each.roles else "-" for each in found) == expected
+
+
+def test_a_caller_is_the_same_under_a_new_id_label_or_prefix():
+    call, found = RecordedCall(FeedOptions(roles=("caller", "agent"))), []
+    renumbered = INBOUND.replace('aor="sip:+44', 'aor="sip:0')
+    relabelled = sent_by((AGENT, 3), (CUSTOMER, 4)).replace('participant_id="', 'participant_id="x')
+    for labels, document in [("12", INBOUND), ("12", renumbered), ("43", relabelled)]:
+        call.update(list(labels), document.encode())
+        found.append(call.describe(labels[0], {}, Dialog(), "dialog"))
+    assert found[0].roles == ("caller",)
+    assert not any(map(found[0].is_other_voice, found))
 
 
 @pytest.mark.parametrize(
@@ -160,6 +180,7 @@ _WORDS = [
     b" ",
 ]
 _WORDS += [b"\r\n\r\n", b"\r\nm=audio 1 RTP/AVP 0", b";tag=", b"<send>s1</send>", b"\xc2\xb2"]
+_WORDS += [b";boundary*=idna''x", b"\r\n--x y\r\n"]
 EDITS = st.lists(
     st.tuples(st.integers(0, 2000), st.integers(0, 12), st.sampled_from(_WORDS)), max_size=4
 )

@@ -18,8 +18,10 @@ from streamemo.sources.frames import Audio, Close, Note, Open, Retag
 from streamemo.sources.opening import open_source
 from streamemo.sources.options import FeedOptions
 from streamemo.sources.sip.parties import AgentNumbers
+from streamemo.sources.siprec import user_agent
 from tests.helpers import (
     analyse,
+    audio_of,
     bye,
     certificate,
     free_port,
@@ -341,7 +343,7 @@ def test_tcp_may_be_cut_anywhere_and_a_call_outlives_its_connection(serve):
 
 
 @pytest.mark.parametrize("limit", ["ports", "streams"])
-def test_past_a_limit_it_answers_503_until_there_is_room(serve, limit):
+def test_past_a_limit_it_answers_503_until_there_is_room(serve, limit, monkeypatch):
     first = 20_000 + free_port() % 1000 * 2
     options = {"rtp_ports": range(first, first + 10)} if limit == "ports" else {"max_streams": 2}
     server = serve(**options)
@@ -351,6 +353,8 @@ def test_past_a_limit_it_answers_503_until_there_is_room(serve, limit):
     assert len(bound_ports() - before) == 8
     assert server.session().ask("OPTIONS").status == 503
     assert (server.wait_for(Note)[0].kind, server.source.is_full) == ("stream_limit", True)
+    monkeypatch.setattr(user_agent, "FULL_S", 0)
+    wait_until(lambda: server.session().ask("OPTIONS").status == 200)
     sessions[0].ask("BYE")
     assert sessions[2].invite().status == 200
 
@@ -445,7 +449,7 @@ def test_a_session_timer_is_agreed_only_if_the_sender_refreshes_and_ends_a_dead_
     first = session.invite(**HOLDS["by SDP"], headers=timer)
     assert first.header("Session-Expires") == "1;refresher=uac"
     assert first.header("Require") == "timer"
-    refreshed = session.ask("INVITE", headers=timer)
+    refreshed = session.invite(**HOLDS["by SDP"], headers=timer)
     assert refreshed.text.partition("v=0")[2] == first.text.partition("v=0")[2]
     assert "session timer" in server.wait_for(Note)[0].message
     assert not set(first.ports) & bound_ports()
@@ -493,6 +497,40 @@ def test_srtp_is_decrypted_through_a_new_key_and_a_wrong_one_gets_a_notice(
         if more.endswith(":4"):
             packets = [packet[:-10] + b"\0\0\0\1" + packet[-10:] for packet in packets]
         server.send(reply.ports[0], packets)
-        wait_until(lambda n=n: len(server.of(Audio)) >= min(40 * (n + 1), 80))
+        wait_until(lambda n=n: len(audio_of(server.frames)) >= 6400 * min(n + 1, 2))
     assert server.wait_for(Note)[0].kind == "encrypted"
-    assert b"".join(frame.data for frame in server.of(Audio)) == SOUND * 4
+    assert audio_of(server.frames) == SOUND * 4
+
+
+def test_two_senders_that_the_offer_does_not_name_are_not_analysed(serve):
+    server = serve()
+    session, other = server.session(), socket.socket(type=socket.SOCK_DGRAM)
+    port = session.invite().ports[0]
+    for ours, theirs in zip(rtp_stream(SOUND * 3), rtp_stream(SOUND * 3, ssrc=7), strict=True):
+        server.send(port, [ours])
+        server.send(port, [theirs], other)
+    session.ask("BYE")
+    assert "two senders" in server.wait_for(Note)[0].message
+    assert len(audio_of(server.frames)) <= 1600
+
+
+def test_a_removed_line_need_not_have_its_label(serve):
+    server = serve()
+    session, removed = server.session(), "m=audio 0 RTP/AVP 0"
+    session.ask("INVITE", offer(audio_line(1), audio_line(2), removed))
+    session.ask("INVITE", offer(removed, audio_line(2), removed))
+    server.send(session.ask("INVITE", offer(audio_line(3), audio_line(2), removed)).ports[1])
+    assert server.wait_for(Open)[0].role == "agent"
+    assert notes_of(server.frames) == ["unknown_role"]
+
+
+def test_a_hold_can_be_ended_by_an_invite_with_no_offer(serve):
+    server = serve()
+    session = server.session()
+    ports = session.invite(**HOLDS["by SDP"]).ports
+    session.send("INVITE")
+    assert session.trunk.reply().text.count("a=recvonly") == 2
+    session.send("ACK", offer(*["m=audio 9 RTP/AVP 0\r\na=sendonly"] * 2))
+    session.ask("OPTIONS")
+    server.send(ports[0])
+    assert server.wait_for(Open)[0].role == "caller"

@@ -1,7 +1,9 @@
 """Pick from a batch of packets those that may be RTP or SIP. No I/O."""
 
+import operator
 import socket
 import struct
+from typing import cast
 
 import numpy as np
 
@@ -22,7 +24,8 @@ Datagram = tuple[float, bytes, int, bytes]
 RTP, TEXT = -1, -2  # these stand for the sequence number of a UDP datagram
 
 MOST_FRAGMENTED, MOST_FRAGMENTS, MOST_NESTED = 256, 64, 2
-_SIP_STARTS = [int.from_bytes(word[:4]) for word in b"INVITE SIP/ OPTIONS REGISTER UPDATE".split()]
+FIRST_LINE_BYTES = 200
+_SIP_STARTS = np.array([[int.from_bytes(word)] for word in (b"INVI", b"SIP/", b"OPTI", b"REGI")])
 _IS_NOT_RTP = np.isin(np.arange(1 << 16), [53, 123, 137, 138, 443, 500, 5353, 5355])  # by port
 
 
@@ -34,43 +37,47 @@ class Unwrapper:
         self._fragments: dict[bytes, dict[int, tuple[bytes, bool]]] = {}
 
     def __call__(self, batch: Batch, depth: int = 0) -> list[Datagram]:
-        layers, data = Layers(batch), batch.data
+        layers = Layers(batch)
         self.n_packets += len(batch.starts) * (not depth)
-        self.unknown_links.update(np.unique(batch.link_types[layers.kind >= LINK]).tolist())
+        self.unknown_links.update(batch.link_types[layers.kind >= LINK].tolist())
         self.n_cut_short += int((layers.is_cut_short & (layers.kind == UDP_PAYLOAD)).sum())
-        rows, sequences = self._choose(layers)
-        hosts = layers.hosts[rows]
-        columns = [hosts, hosts + layers.hosts_size[rows], layers.header[rows], sequences]
-        columns += [layers.at[rows], layers.end[rows]]
-        found = [
-            (time_s, data[host:last_host] + data[ports : ports + 4], sequence, data[start:end])
-            for time_s, host, last_host, ports, sequence, start, end in zip(
-                batch.times_s[rows].tolist(), *(column.tolist() for column in columns), strict=True
-            )
-        ]
+        rows, sequences = self._choose(layers, batch.data)
+        data, hosts = memoryview(batch.data).toreadonly(), layers.hosts[rows]
+        addresses = _cut(data, hosts, hosts + layers.hosts_size[rows])
+        ports = layers.read(layers.header[rows], 4).astype(">u4").view("V4").tolist()
+        paths = map(operator.add, addresses, ports, strict=True)
+        payloads = _cut(data, layers.at[rows], layers.end[rows])
+        times_s = batch.times_s[rows].tolist()
+        found = list(zip(times_s, paths, sequences.tolist(), payloads, strict=True))
         if depth < MOST_NESTED and (joined := self._join(batch, layers)):
             found = sorted(found + self(joined, depth + 1), key=lambda datagram: datagram[0])
         return found
 
-    def _choose(self, layers: Layers) -> tuple[Ints, Ints]:
+    def _choose(self, layers: Layers, data: bytes | bytearray) -> tuple[Ints, Ints]:
         """The rows that are wanted, and their sequence numbers."""
-        is_udp, is_tcp = layers.kind == UDP_PAYLOAD, layers.kind == TCP_PAYLOAD
-        rows = np.flatnonzero((is_udp | is_tcp) & ~layers.is_cut_short & (layers.at < layers.end))
-        is_udp, is_tcp, header = is_udp[rows], is_tcp[rows], layers.header[rows]
-        start, ports = layers.read(layers.at[rows], 4), layers.read(header, 4)
-        server = np.minimum(ports >> 16, ports & 0xFFFF)
-        self._is_sip_port[server[is_tcp & np.isin(start, _SIP_STARTS)]] = True
-        is_rtp = is_udp & (start >> 30 == 2) & ~_IS_NOT_RTP[server]
-        is_text = is_udp & _is_text(start) & ~_IS_NOT_RTP[server]
-        kept = is_rtp | is_text | (is_tcp & self._is_sip_port[server])
-        sequences = np.where(is_tcp[kept], layers.read(header[kept] + 4, 4), TEXT)
-        return rows[kept], np.where(is_rtp[kept], RTP, sequences)
+        is_whole = ~layers.is_cut_short & (layers.at < layers.end)
+        udp = np.flatnonzero(is_whole & (layers.kind == UDP_PAYLOAD))
+        udp = udp[~_IS_NOT_RTP[_lower_port(layers, udp)]]
+        start = layers.read(layers.at[udp], 4)
+        is_rtp = start >> 30 == 2
+        kept = is_rtp | _is_text(start)
+        rows, sequences = udp[kept], np.where(is_rtp[kept], RTP, TEXT)
+        tcp = np.flatnonzero(is_whole & (layers.kind == TCP_PAYLOAD))
+        ports, start = _lower_port(layers, tcp), layers.read(layers.at[tcp], 4)
+        is_new = np.logical_or.reduce(start == _SIP_STARTS) & ~self._is_sip_port[ports]
+        for port, at in zip(ports[is_new], layers.at[tcp[is_new]], strict=True):
+            self._is_sip_port[port] |= b"SIP/2.0" in data[at : at + FIRST_LINE_BYTES]
+        tcp = tcp[self._is_sip_port[ports]]
+        order = np.argsort(rows := np.concatenate([rows, tcp]), kind="stable")
+        return rows[order], np.concatenate([sequences, layers.read(layers.header[tcp] + 4, 4)])[
+            order
+        ]
 
     def _join(self, batch: Batch, layers: Layers) -> Batch | None:
         """An INVITE often exceeds one frame, and so does a full frame in a tunnel."""
         data, packets, rows = batch.data, [], []
         for row in np.flatnonzero((layers.kind == FRAGMENT) & ~layers.is_cut_short).tolist():
-            hosts = data[layers.hosts[row] : layers.hosts[row] + layers.hosts_size[row]]
+            hosts = bytes(data[layers.hosts[row] : layers.hosts[row] + layers.hosts_size[row]])
             header = data[layers.header[row] : layers.at[row]]
             if len(header) == 8:
                 protocol, place, number = struct.unpack("!BxH4s", header)
@@ -78,7 +85,7 @@ class Unwrapper:
             else:
                 number, place, protocol = struct.unpack_from("!4x2sHxB", header)
                 offset, is_last = 8 * (place & 0x1FFF), not place & 0x2000
-            piece = data[layers.at[row] : layers.end[row]]
+            piece = bytes(data[layers.at[row] : layers.end[row]])
             if whole := self._add_fragment(hosts + number, offset, piece, is_last):
                 packets.append(bytes([protocol, len(hosts)]) + hosts + whole)
                 rows.append(row)
@@ -114,6 +121,21 @@ def ends_of(path: bytes) -> tuple[Address, Address]:
     *hosts, port, other_port = struct.unpack(f"!{size}s{size}s2H", path)
     sender, destination = (socket.inet_ntop(family, host) for host in hosts)
     return (sender, port), (destination, other_port)
+
+
+def _cut(data: memoryview, starts: Ints, ends: Ints) -> list[bytes]:
+    """Slices of one size are cut all at once, and most have the same."""
+    sizes, pieces = ends - starts, np.empty(len(starts), object)
+    for size in np.unique(sizes).tolist():
+        windows = np.ndarray((len(data) - size + 1,), f"V{size}", data, strides=(1,))
+        pieces[sizes == size] = windows[starts[sizes == size]]
+    return cast(list[bytes], pieces.tolist())
+
+
+def _lower_port(layers: Layers, rows: Ints) -> Ints:
+    """Which is usually the server's."""
+    ports = layers.read(layers.header[rows], 4)
+    return np.asarray(np.minimum(ports >> 16, ports & 0xFFFF))
 
 
 def _is_text(start: Ints) -> Bools:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from streamemo.arrays import Ints
+from streamemo.sources.capture.buffer import Numbers
 from streamemo.sources.capture.pcap import Batch
 
 MOST_LAYERS = 24
@@ -22,6 +23,7 @@ _TUNNEL_PORTS = {
     **{4754: IN_IP + 47, 6635: MPLS},
 }
 
+_Rows = Ints | slice
 _Peeled = tuple[Ints | int, Ints | int]  # the size of a header, and the layer that follows it
 
 
@@ -29,40 +31,37 @@ class Layers:
     """Each array has a value for each packet, about its innermost layer."""
 
     def __init__(self, batch: Batch) -> None:
-        self._bytes = np.frombuffer(batch.data, np.uint8)
+        self.read = Numbers(batch.data, ">")
         self.kind = LINK + batch.link_types
         self.at, self.end = batch.starts.copy(), batch.starts + batch.sizes
         # Where its two addresses are, their size together, and where the last header began.
         self.hosts, self.hosts_size, self.header = np.zeros((3, len(self.at)), np.int64)
         self.is_cut_short = np.zeros(len(self.at), bool)
-        rows = np.arange(len(self.at))
-        for _ in range(MOST_LAYERS):
-            kinds = self.kind[rows]
-            groups = [(_STEPS[k], rows[kinds == k]) for k in np.unique(kinds) if k in _STEPS]
-            if not groups:
-                break
-            for step, group in groups:
+        self._peel(slice(None), MOST_LAYERS)
+
+    def _peel(self, rows: _Rows, n_layers: int) -> None:
+        """Packets go on together for as long as they have the same layers, as most do."""
+        kinds = self.kind[rows]
+        is_left = np.ones(len(kinds), bool)
+        while n_layers and is_left.any():
+            is_alike = kinds == (kind := int(kinds[is_left.argmax()]))
+            is_left &= ~is_alike
+            if step := _STEPS.get(kind):
+                group = rows if is_alike.all() else np.arange(len(self.at))[rows][is_alike]
                 self.header[group] = at = self.at[group]
-                size, kind = step(self, group, at)
+                size, following = step(self, group, at)
                 self.at[group] = at = at + size
-                self.kind[group] = np.where(at <= self.end[group], kind, NOTHING)
-            rows = np.concatenate([group for _, group in groups])
+                self.kind[group] = np.where(at <= self.end[group], following, NOTHING)
+                self._peel(group, n_layers - 1)
 
-    def read(self, at: Ints, n_bytes: int = 1) -> Ints:
-        """Big-endian numbers. Those past the end of their packets mean nothing."""
-        numbers = self._bytes.take(at, mode="clip").astype(np.int64)
-        for place in range(1, n_bytes):
-            numbers = numbers << 8 | self._bytes.take(at + place, mode="clip")
-        return numbers
-
-    def limit(self, rows: Ints, end: Ints) -> None:
+    def limit(self, rows: _Rows, end: Ints) -> None:
         """To the length that IP states. It states none if the network card is to cut it up."""
         end = np.where(end > self.header[rows], end, self.end[rows])
         self.is_cut_short[rows] |= end > self.end[rows]
         self.end[rows] = np.minimum(end, self.end[rows])
 
 
-_Step = Callable[[Layers, Ints, Ints], _Peeled]
+_Step = Callable[[Layers, _Rows, Ints], _Peeled]
 
 
 def _fixed(size: int, following: int) -> _Step:
@@ -74,76 +73,76 @@ def _typed(size: int, type_at: int) -> _Step:
     return lambda layers, _, at: (size, layers.read(at + type_at, 2))
 
 
-def _any_ip(layers: Layers, _: Ints, at: Ints) -> _Peeled:
+def _any_ip(layers: Layers, _: _Rows, at: Ints) -> _Peeled:
     version = layers.read(at) >> 4
     return 0, np.where(version == 4, IPV4, np.where(version == 6, IPV6, NOTHING))
 
 
-def _ipv4(layers: Layers, rows: Ints, at: Ints) -> _Peeled:
+def _ipv4(layers: Layers, rows: _Rows, at: Ints) -> _Peeled:
     layers.hosts[rows], layers.hosts_size[rows] = at + 12, 8
     layers.limit(rows, at + layers.read(at + 2, 2))
     kind = np.where(layers.read(at + 6, 2) & 0x3FFF, FRAGMENT, IN_IP + layers.read(at + 9))
     return np.maximum(4 * (layers.read(at) & 15), 20), kind
 
 
-def _ipv6(layers: Layers, rows: Ints, at: Ints) -> _Peeled:
+def _ipv6(layers: Layers, rows: _Rows, at: Ints) -> _Peeled:
     layers.hosts[rows], layers.hosts_size[rows] = at + 8, 32
     layers.limit(rows, at + 40 + layers.read(at + 4, 2))
     return 40, IN_IP + layers.read(at + 6)
 
 
-def _ipv6_option(layers: Layers, _: Ints, at: Ints) -> _Peeled:
+def _ipv6_option(layers: Layers, _: _Rows, at: Ints) -> _Peeled:
     return 8 + 8 * layers.read(at + 1), IN_IP + layers.read(at)
 
 
-def _reassembled(layers: Layers, rows: Ints, at: Ints) -> _Peeled:
+def _reassembled(layers: Layers, rows: _Rows, at: Ints) -> _Peeled:
     layers.hosts[rows], layers.hosts_size[rows] = at + 2, layers.read(at + 1)
     return 2 + layers.hosts_size[rows], IN_IP + layers.read(at)
 
 
-def _tcp(layers: Layers, _: Ints, at: Ints) -> _Peeled:
+def _tcp(layers: Layers, _: _Rows, at: Ints) -> _Peeled:
     return np.maximum(4 * (layers.read(at + 12) >> 4), 20), TCP_PAYLOAD
 
 
-def _udp(layers: Layers, _: Ints, at: Ints) -> _Peeled:
+def _udp(layers: Layers, _: _Rows, at: Ints) -> _Peeled:
     """A phone may happen to take RTP on a tunnel's port."""
     port = np.where(layers.read(at + 8) >> 6 == 2, 0, layers.read(at + 2, 2))
     return 8, _AFTER_UDP[port]
 
 
-def _gre(layers: Layers, _: Ints, at: Ints) -> _Peeled:
+def _gre(layers: Layers, _: _Rows, at: Ints) -> _Peeled:
     flags, kind = layers.read(at), layers.read(at + 2, 2)
     is_erspan_1 = (kind == ERSPAN_2) & (flags & 0x10 == 0)  # it has no header, nor a sequence
     return 4 + 4 * np.bitwise_count(flags & 0xB0), np.where(is_erspan_1, ETHERNET, kind)
 
 
-def _erspan_3(layers: Layers, _: Ints, at: Ints) -> _Peeled:
+def _erspan_3(layers: Layers, _: _Rows, at: Ints) -> _Peeled:
     is_ip = layers.read(at + 10) >> 2 & 31 == 2
     return 12 + 8 * (layers.read(at + 11) & 1), np.where(is_ip, ANY_IP, ETHERNET)
 
 
-def _geneve(layers: Layers, _: Ints, at: Ints) -> _Peeled:
+def _geneve(layers: Layers, _: _Rows, at: Ints) -> _Peeled:
     return 8 + 4 * (layers.read(at) & 63), layers.read(at + 2, 2)
 
 
-def _mpls(layers: Layers, _: Ints, at: Ints) -> _Peeled:
+def _mpls(layers: Layers, _: _Rows, at: Ints) -> _Peeled:
     is_last = layers.read(at + 2) & 1 == 1
     is_wire = is_last & (layers.read(at + 4) >> 4 == 0)  # a control word, and then Ethernet
     return 4 + 4 * is_wire, np.where(is_wire, ETHERNET, np.where(is_last, ANY_IP, MPLS))
 
 
-def _gtp(layers: Layers, _: Ints, at: Ints) -> _Peeled:
+def _gtp(layers: Layers, _: _Rows, at: Ints) -> _Peeled:
     flags = layers.read(at)
     goes_on = (flags & 4 > 0) & (layers.read(at + 11) > 0)
     return np.where(flags & 7, 12, 8), np.where(goes_on, GTP_EXTENSION, ANY_IP)
 
 
-def _gtp_extension(layers: Layers, _: Ints, at: Ints) -> _Peeled:
+def _gtp_extension(layers: Layers, _: _Rows, at: Ints) -> _Peeled:
     size = 4 * layers.read(at)
     return size, np.where(layers.read(at + size - 1), GTP_EXTENSION, ANY_IP)
 
 
-def _tzsp_tag(layers: Layers, _: Ints, at: Ints) -> _Peeled:
+def _tzsp_tag(layers: Layers, _: _Rows, at: Ints) -> _Peeled:
     tag = layers.read(at)
     return np.where(tag > 1, 2 + layers.read(at + 1), 1), np.where(tag == 1, ETHERNET, TZSP_TAG)
 

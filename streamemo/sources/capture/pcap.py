@@ -5,12 +5,14 @@ dpkt's readers stop or read on at damage without a word, and take one packet at 
 
 import struct
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from streamemo.arrays import Bools, Floats, Ints
 from streamemo.errors import SourceError
+from streamemo.sources.capture.buffer import LARGEST_BLOCK_BYTES, Buffer, Numbers
 from streamemo.sources.recordings.bytestream import ByteStream
 
 # The byte order, and the ticks in a second.
@@ -20,16 +22,15 @@ _SECTION = b"\x0a\x0d\x0d\x0a"
 CAPTURE_MAGIC = (*_PCAP, _SECTION)
 _INTERFACE, _SIMPLE_PACKET, _PACKET = 1, 3, 6
 _RESOLUTION_OPTION = 9
-LARGEST_PACKET_BYTES, LARGEST_BLOCK_BYTES = 1 << 18, 1 << 24
+LARGEST_PACKET_BYTES = 1 << 18
 SEARCH_BYTES = 1 << 16
-BATCH_BYTES = 1 << 22
 WAIT_S = 0.25
 
 
 class Batch(NamedTuple):
-    """Packets that lie in `data`. The arrays have a value for each."""
+    """Packets that lie in `data` until the next batch is read. The arrays have a value for each."""
 
-    data: bytes
+    data: bytes | bytearray
     starts: Ints
     sizes: Ints
     times_s: Floats
@@ -48,17 +49,17 @@ class Records:
 
     def __init__(self, stream: ByteStream) -> None:
         self.problem = ""
-        self._stream = stream
+        self._stream, self._buffer = stream, Buffer(stream)
 
     def __iter__(self) -> Iterator[Batch]:
-        while magic := self._stream.peek(4):  # files may have been joined
+        while magic := self._buffer.peek(4):  # files may have been joined
             yield from self._pcapng() if magic == _SECTION else self._pcap()
         if self._stream.is_damaged:
             self.problem = self.problem or "is cut off"
 
     def _pcap(self) -> Iterator[Batch]:
-        stream, head = self._stream, self._stream.peek(24)
-        stream.skip(24)
+        buffer, head = self._buffer, self._buffer.peek(24)
+        buffer.skip(24)
         if len(head) < 24:
             self.problem = self.problem or "is cut off"
             return
@@ -75,27 +76,29 @@ class Records:
 
         while True:
             yield from self._wait_for(16)
-            if not (head := stream.peek(16)) or head[:4] in CAPTURE_MAGIC:
+            if not (head := buffer.peek(16)) or head[:4] in CAPTURE_MAGIC:
                 return
             _, fraction, size, _ = header.unpack(head.ljust(16, b"\1"))
             if len(head) == 16 and not (0 < size <= LARGEST_PACKET_BYTES and fraction <= ticks):
                 self._recover(resumes)
                 continue
             yield from self._wait_for(16 + size)
-            if len(stream.peek(16 + size)) < 16 + size:
+            if len(buffer.peek(16 + size)) < 16 + size:
                 self._recover(resumes, "is cut off")
                 continue
-            data, starts, field = _walk(*stream.peek_all(BATCH_BYTES), order, 8, 16)
-            sizes = field(starts + 8)
-            is_sound = (sizes > 0) & (sizes <= LARGEST_PACKET_BYTES) & (field(starts + 4) <= ticks)
-            starts, sizes = _until_fault(is_sound, starts, sizes)
-            stream.skip(int(starts[-1] + 16 + sizes[-1] - starts[0]))
-            times_s = field(starts) + field(starts + 4) / ticks
+            starts, sizes, numbers = _walk(buffer, order, 8, 16)
+            fractions = numbers(starts + 4, 4)
+            is_sound = (sizes > 16) & (sizes <= 16 + LARGEST_PACKET_BYTES) & (fractions <= ticks)
+            starts, sizes, fractions = _until_fault(is_sound, starts, sizes, fractions)
+            buffer.skip(int(sizes.sum()))
+            times_s = numbers(starts, 4) + fractions / ticks
             last_s = int(times_s[-1])
-            yield Batch(data, starts + 16, sizes, times_s, np.full(len(starts), link_type))
+            yield Batch(
+                buffer.data, starts + 16, sizes - 16, times_s, np.full_like(starts, link_type)
+            )
 
     def _pcapng(self) -> Iterator[Batch]:
-        stream, order, last_s = self._stream, "<", 0.0
+        buffer, order, last_s = self._buffer, "<", 0.0
         interfaces: list[tuple[int, float]] = []  # link type, and ticks in a second
 
         def resumes(data: bytes, at: int) -> bool:
@@ -106,21 +109,21 @@ class Records:
 
         while True:
             yield from self._wait_for(12)
-            if not (head := stream.peek(12)) or head[:4] in _PCAP:
+            if not (head := buffer.peek(12)) or head[:4] in _PCAP:
                 break
             if head[:4] == _SECTION:
                 order, interfaces = ">" if head[8:9] == b"\x1a" else "<", []
             kind, size = struct.unpack_from(f"{order}2I", head.ljust(8, b"\0"))
             is_plausible = 12 <= size <= LARGEST_BLOCK_BYTES
             yield from self._wait_for(size * is_plausible)
-            block = stream.peek(size * is_plausible)
+            block = buffer.peek(size * is_plausible)
             if len(block) != size or size < 12 or block[4:8] != block[-4:]:
                 is_cut = len(head) < 12 or 0 < len(block) < size
                 self._recover(resumes, "is cut off" if is_cut else "is damaged")
             elif head[:4] == _SECTION:
-                stream.skip(size)
+                buffer.skip(size)
             elif kind == _INTERFACE:
-                stream.skip(size)
+                buffer.skip(size)
                 interfaces.append(_parse_interface(block, order))
             elif len((batch := self._packet_blocks(order, interfaces, last_s)).starts):
                 last_s = batch.times_s[-1]
@@ -132,64 +135,61 @@ class Records:
         self, order: str, interfaces: list[tuple[int, float]], last_s: float
     ) -> Batch:
         """Take blocks until one is damaged, or changes how the rest are read."""
-        data, starts, field = _walk(*self._stream.peek_all(BATCH_BYTES), order, 4, 0)
-        kinds, sizes = field(starts), field(starts + 4)
+        starts, sizes, numbers = _walk(self._buffer, order, 4, 0)
+        field = partial(numbers, n_bytes=4)
+        kinds = field(starts)
         is_sound = (sizes >= 12) & (field(starts + sizes - 4) == sizes)
         is_sound &= (kinds != _INTERFACE) & (kinds != int.from_bytes(_SECTION))
         starts, sizes, kinds = _until_fault(is_sound, starts, sizes, kinds)
-        self._stream.skip(int(sizes.sum()))
+        self._buffer.skip(int(sizes.sum()))
         is_full = kinds == _PACKET  # a simple block has no time, and no interface but the first
-        numbers, heads = np.where(is_full, field(starts + 8), 0), np.where(is_full, 28, 12)
+        indexes, heads = np.where(is_full, field(starts + 8), 0), np.where(is_full, 28, 12)
         is_packet = is_full | (kinds == _SIMPLE_PACKET)
-        kept = is_packet & (numbers < len(interfaces)) & (sizes >= heads + 4)
+        kept = is_packet & (indexes < len(interfaces)) & (sizes >= heads + 4)
         if (kept != is_packet).any():
             self.problem = "is damaged"
         if not kept.any():
             return NO_PACKETS
         starts, sizes, heads, is_full = starts[kept], sizes[kept], heads[kept], is_full[kept]
-        link_types, ticks = np.array(interfaces)[numbers[kept]].T
+        link_types, ticks = np.array(interfaces)[indexes[kept]].T
         times_s = (field(starts + 12) * 2.0**32 + field(starts + 16)) / ticks
         sizes = np.minimum(sizes - heads - 4, field(starts + np.where(is_full, 20, 8)))
         times_s = np.where(is_full, times_s, last_s)
-        return Batch(data, starts + heads, sizes, times_s, link_types.astype(np.int64))
+        return Batch(self._buffer.data, starts + heads, sizes, times_s, link_types.astype(np.int64))
 
     def _wait_for(self, n_bytes: int) -> Iterator[Batch]:
-        while not self._stream.wait_for(n_bytes, WAIT_S):
+        while not self._buffer.wait_for(n_bytes, WAIT_S):
             yield NO_PACKETS
 
     def _recover(self, resumes: Callable[[bytes, int], bool], problem: str = "is damaged") -> None:
         """Pass over bytes until a record seems to begin."""
-        self._stream.skip(1)
-        while data := self._stream.peek(SEARCH_BYTES + 16):
+        self._buffer.skip(1)
+        while data := self._buffer.peek(SEARCH_BYTES + 16):
             at = next((at for at in range(min(len(data), SEARCH_BYTES)) if resumes(data, at)), None)
-            self._stream.skip(SEARCH_BYTES if at is None else at)
+            self._buffer.skip(SEARCH_BYTES if at is None else at)
             if at is not None:
                 problem = "is damaged"
                 break
         self.problem = self.problem or problem
 
 
-def _walk(
-    data: bytes, at: int, order: str, size_at: int, extra_bytes: int
-) -> tuple[bytes, Ints, Callable[[Ints], Ints]]:
-    """The data, where each whole record starts, and a reader of 32-bit fields.
+def _walk(buffer: Buffer, order: str, size_at: int, extra_bytes: int) -> tuple[Ints, Ints, Numbers]:
+    """Where each whole record starts, its size, and a reader of their fields.
 
-    This is the only loop that visits every packet, so it does nothing else.
+    This is the only loop that visits every packet, so it reads no more than half of each size.
     """
-    size_of = struct.Struct(f"{order}{size_at}xI").unpack_from
-    end, starts = len(data), list[int]()
-    append = starts.append
-    try:
-        while True:
-            following = at + (size_of(data, at)[0] + extra_bytes or end)
-            if following > end:
-                break
-            append(at)
-            at = following
-    except struct.error:
-        pass
-    fields = np.ndarray((end - 3,), f"{order}u4", data, strides=(1,))
-    return data, np.array(starts), lambda at: fields[at.clip(0, end - 4)].astype(np.int64)
+    data, at, starts = buffer.data, buffer.at + size_at + 2 * (order == ">"), list[int]()
+    first, last = at, buffer.end - 1
+    first_unit, second_unit = (1, 256) if order == "<" else (256, 1)
+    while at < last:
+        starts.append(at)
+        at += data[at] * first_unit + data[at + 1] * second_unit + extra_bytes or last
+    numbers, places = Numbers(data, order), np.fromiter(starts, np.int64) - (first - buffer.at)
+    sizes = numbers(places + size_at, 4) + extra_bytes
+    is_sound = places + sizes <= buffer.end
+    is_sound[1:] &= places[1:] == places[:-1] + sizes[:-1]
+    sound_places, sound_sizes = _until_fault(is_sound, places, sizes)
+    return sound_places, sound_sizes, numbers
 
 
 def _until_fault(is_sound: Bools, *arrays: Ints) -> list[Ints]:

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from functools import cache
 
 from streamemo.errors import SourceError
-from streamemo.events import AGENT, CALLER, LONGEST_HOLD_S, MIXED
+from streamemo.events import LONGEST_HOLD_S, MIXED
 from streamemo.sources.capture.datagrams import TEXT, Datagram, ends_of
 from streamemo.sources.capture.dialogs import Dialogs, Leg
 from streamemo.sources.capture.reassembly import Reassembler
 from streamemo.sources.endpoint import Address
 from streamemo.sources.options import UNKNOWN, FeedOptions, role_of_side
-from streamemo.sources.rtp.flow_description import FlowDescription
+from streamemo.sources.rtp.flow_description import Dialog, FlowDescription
 from streamemo.sources.rtp.payloads import STATIC_PAYLOADS
 from streamemo.sources.sip.message import Message, parse_message
 from streamemo.sources.sip.recorded_call import RecordedCall
@@ -45,7 +45,7 @@ class Signalling:
     """`all_paths` gives the ends of every flow, if the capture can be read ahead."""
 
     def __init__(self, options: FeedOptions, all_paths: AllPaths | None = None) -> None:
-        self.n_messages = 0
+        self.n_messages = self.n_invites = 0
         self.dialogs = Dialogs(options)
         self._options, self._all_paths = options, all_paths and cache(all_paths)
         self._host_ends = cache(lambda: [{p[end][0] for p in self._paths()} for end in (0, 1)])
@@ -72,15 +72,19 @@ class Signalling:
         encrypted, leg = bool(known and known.line.encrypted), known.leg if known else None
         if known and leg and leg.recording:
             label = leg.labels[known.place] if known.place < len(leg.labels) else None
-            return leg.recording.describe(label, payloads, leg, leg.call, encrypted)
+            return leg.recording.describe(label, payloads, leg, leg.call.id, encrypted)
         end = _speaking_end(sent, received)
         side = end if leg and leg.diallers else None
-        roles = self._roles_by_numbers(leg, end) or self._roles(side, sender, destination)
-        call, tags = (leg.call, dict(leg.tags)) if leg else (None, {})
+        if leg and (by_end := self.dialogs.roles(leg.call)):
+            roles: tuple[str, ...] = (UNKNOWN if end is None else by_end[end],)
+        else:
+            roles = self._roles(side, sender, destination)
+        call, tags = (leg.call.id, self.dialogs.tags(leg.call)) if leg else (None, {})
         return FlowDescription(payloads, call, roles, encrypted, leg, side, tags)
 
-    def expire(self, now_s: float, ports_in_use: set[int]) -> None:
-        self.dialogs.expire(now_s, ports_in_use)
+    def expire(self, now_s: float, legs: set[Dialog | None], ports_in_use: set[int]) -> None:
+        """Forget what is over. `legs` are those whose audio is still followed."""
+        self.dialogs.expire(now_s, legs)
         for port, by_host in list(self._by_port.items()):
             for host, found in list(by_host.items()):
                 is_stale = now_s - found.time_s > LONGEST_HOLD_S and port not in ports_in_use
@@ -96,14 +100,15 @@ class Signalling:
         leg = author = None
         if message and message.call:
             self.n_messages += 1
+            self.n_invites += message.method == "INVITE" and not message.status
             if message.method not in _WITH_OFFERS or (message.status or 0) >= 300:
-                return self._take_other(message)
+                return self._take_other(message, now_s)
             if message.method == "ACK" and not lines:
                 return set()
             leg = self.dialogs.take(message, path, now_s)
             author = leg.author_of(message)
             self._take_recording(leg, message, lines)
-            leg.ports.update(line.port for line in lines)
+            leg.call.ports.update(line.port for line in lines)
         for place, line in enumerate(lines):
             earlier = self._by_port[line.port].get(line.host)
             # A gateway's controller repeats SDP in H.248 or MGCP, which name no call.
@@ -112,15 +117,15 @@ class Signalling:
                 self._by_port[line.port][line.host] = _Description(
                     line, next(self._order), now_s, path[0][0], leg, author, place
                 )
-        return leg.ports if leg else {line.port for line in lines}
+        return leg.call.ports if leg else {line.port for line in lines}
 
-    def _take_other(self, message: Message) -> set[int]:
+    def _take_other(self, message: Message, now_s: float) -> set[int]:
         leg = self.dialogs.find(message)
         if leg and message.method == "BYE" and not message.status:
             leg.has_ended = True
-            return leg.ports
+            return leg.call.ports
         if leg and message.method == "INVITE" and not leg.is_answered:
-            leg.has_failed = True
+            leg.has_failed, leg.heard_s = True, now_s
         return set()
 
     def _take_recording(self, leg: Leg, message: Message, lines: list[MediaLine]) -> None:
@@ -137,7 +142,7 @@ class Signalling:
             return
         leg.recording = leg.recording or RecordedCall(self._options)
         with contextlib.suppress(SourceError):  # it then goes by its labels alone
-            leg.recording.update(leg.labels, metadata)
+            leg.recording.update(list(filter(None, leg.labels)) or leg.labels, metadata)
 
     def _find(self, sender: Address, destination: Address) -> tuple[_Description | None, ...]:
         """What SDP says of each end. If they disagree about the call, the later one is right."""
@@ -162,12 +167,6 @@ class Signalling:
     def _latest(self, port: int) -> list[_Description]:
         found = itertools.islice(reversed(self._by_port.get(port, {}).values()), MOST_ON_A_PORT)
         return [description for description in found if description.is_current]
-
-    def _roles_by_numbers(self, leg: Leg | None, end: int | None) -> tuple[str, ...]:
-        are_agents = [party in self._options.agent_numbers for party in leg.ends] if leg else []
-        if not any(are_agents):
-            return ()
-        return (UNKNOWN if end is None else AGENT if are_agents[end] else CALLER,)
 
     def _roles(self, side: int | None, sender: Address, destination: Address) -> tuple[str, ...]:
         roles = self._options.roles

@@ -1,19 +1,16 @@
 """Read a file or a pipe once through, looking ahead, and one joined part at a time."""
 
-import contextlib
 import gzip
 import io
 import math
 import re
-import select
-import sys
 import zlib
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, cast
 
 READ_BYTES = 1 << 18
-PIPE_BYTES = 1 << 20  # the most that Linux lets a user ask for
 SIGNATURE_BYTES = 16
 _GZIP = b"\x1f\x8b\x08"
 
@@ -26,19 +23,14 @@ class Signature:
 
 
 class ByteStream:
-    """Only `peek` and `wait_for` wait for more of a pipe than has already come."""
+    """Only `peek` waits for more of a pipe than has already come."""
 
-    def __init__(
-        self,
-        read: Callable[[int], Any],
-        file: io.RawIOBase | None = None,
-        is_ready: Callable[[float], bool] = lambda _: True,
-    ) -> None:
-        """`is_ready` says whether `read` would return at once, after waiting so long for that."""
-        self.file = file  # if it is one that can be sought in
-        self.position = file.tell() if file else 0
+    def __init__(self, read: Callable[[int], Any], raw: io.RawIOBase | None = None) -> None:
+        """`raw` is what `read` reads, if the bytes are as they came."""
+        self.raw, self.file = raw, raw if raw and raw.seekable() else None
+        self.position = self.file.tell() if self.file else 0
         self.is_damaged = False  # its gzip is
-        self._read, self._is_ready = read, is_ready
+        self._read = read
         self._buffer, self._at = b"", 0
 
     def peek(self, n_bytes: int) -> bytes:
@@ -46,21 +38,6 @@ class ByteStream:
         while len(self._buffer) - self._at < n_bytes and self._fill():
             pass
         return self._buffer[self._at : self._at + n_bytes]
-
-    def wait_for(self, n_bytes: int, timeout_s: float) -> bool:
-        """Whether `peek` would return at once."""
-        while len(self._buffer) - self._at < n_bytes:
-            if not self._is_ready(timeout_s):
-                return False
-            if not self._fill():
-                break
-        return True
-
-    def peek_all(self, n_bytes: int) -> tuple[bytes, int]:
-        """All that has come, or about `n_bytes`: a buffer, and where in it the unread part is."""
-        if len(self._buffer) - self._at < n_bytes // 2 and self._is_ready(0):
-            self._fill(n_bytes)
-        return self._buffer, self._at
 
     def read(self, n_bytes: int, before: Sequence[Signature] = ()) -> bytes:
         """Some bytes, or none at the end and where one of these signatures begins."""
@@ -73,10 +50,21 @@ class ByteStream:
         self.position += len(data)
         return data
 
+    def read_into(self, room: memoryview) -> int:
+        """Like `read`, but it spares a copy where it can."""
+        if self.raw and not self.has_unread:
+            return self.raw.readinto(room) or 0
+        data = self.read(len(room))
+        room[: len(data)] = data
+        return len(data)
+
+    @property
+    def has_unread(self) -> bool:
+        return self._at < len(self._buffer)
+
     def skip(self, n_bytes: int) -> None:
-        while n_bytes and (n_held := len(self._buffer) - self._at or self._fill()):
-            step = min(n_bytes, n_held)
-            self._at, self.position, n_bytes = self._at + step, self.position + step, n_bytes - step
+        while n_bytes and (data := self.read(n_bytes)):
+            n_bytes -= len(data)
 
     def _count_clear(self, most: int, signatures: Sequence[Signature]) -> int | None:
         """How many bytes surely come before any signature, or None if more must be seen."""
@@ -93,49 +81,26 @@ class ByteStream:
                     break
         return end - at or None
 
-    def _fill(self, wanted: int = 0) -> int:
-        """Read once, and again while more is wanted and has come. Returns the bytes added."""
-        parts, n_added = [memoryview(self._buffer)[self._at :]], 0
-        while data := self._read_once(max(wanted - n_added, READ_BYTES)):
-            parts.append(memoryview(data))
-            n_added += len(data)
-            if n_added >= wanted or not self._is_ready(0):
-                break
-        self._buffer, self._at = b"".join(parts), 0
-        return n_added
-
-    def _read_once(self, n_bytes: int) -> bytes:
+    def _fill(self) -> bool:
         try:
-            data: bytes = self._read(n_bytes)
+            data = self._read(READ_BYTES)
         except EOFError, zlib.error, gzip.BadGzipFile:
             data, self.is_damaged = b"", True
         if not data:
-            self._read, self._is_ready = lambda _: b"", lambda _: True
-        return data
+            self._read = lambda _: b""
+        self._buffer, self._at = self._buffer[self._at :] + data, 0
+        return bool(data)
 
 
-@contextlib.contextmanager
+@contextmanager
 def open_bytes(path: Path | None) -> Iterator[ByteStream]:
     """The bytes of a file or, for None, of standard input, unpacked if they are gzipped."""
     # Unbuffered, so that a read returns whatever has come.
     with open(path or 0, "rb", 0, closefd=bool(path)) as file:
-        stream = ByteStream(file.read, file) if file.seekable() else _of_pipe(file)
+        stream = ByteStream(file.read, file)
         if stream.peek(len(_GZIP)) == _GZIP:
             stream = ByteStream(gzip.GzipFile(fileobj=cast(Any, stream), mode="rb").read1)
         yield stream
-
-
-def _of_pipe(pipe: io.RawIOBase) -> ByteStream:
-    if sys.platform == "win32":  # where a pipe cannot be watched
-        return ByteStream(pipe.read)
-    if sys.platform == "linux":
-        import fcntl
-
-        with contextlib.suppress(OSError):
-            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
-    poll = select.poll()
-    poll.register(pipe, select.POLLIN)
-    return ByteStream(pipe.read, is_ready=lambda timeout_s: bool(poll.poll(1000 * timeout_s)))
 
 
 class Part:

@@ -10,7 +10,7 @@ from streamemo.sources.frames import NO_STREAM, Frame, Note
 from streamemo.sources.options import UNKNOWN
 from streamemo.sources.rtp.flow_description import FlowDescription
 from streamemo.sources.rtp.l16_format import MEASURE_S, MOST_MEASURED, measure_l16
-from streamemo.sources.rtp.packet import Packet
+from streamemo.sources.rtp.packet import HEADER_BYTES, Packet, follows
 from streamemo.sources.rtp.payloads import COMFORT_NOISE, KEY_PRESS, STATIC_PAYLOADS, Payload
 from streamemo.sources.rtp.reorder import OPENING_PACKETS, Reorderer, distance
 
@@ -59,19 +59,52 @@ class Flow:
         self._overrun_score = 0
         self._encrypted = self._noted_encrypted = False
         self._needs_resync = False  # after a codec that cannot be decoded
+        self._is_plain = False  # whether the last payload was whole frames, which can be joined
+        self._model: Packet | None = None  # the last, if the next may be just like it
+        self._run: list[bytes] = []  # the payloads that have followed it so
 
     def receive(self, packet: Packet) -> None:
+        self.end_run()
         self.last_packet_s = packet.arrived_s
         self.n_packets += 1
         self.reorderer.push(packet)
+        is_plain = self._is_plain and self.reorderer.is_settled_at(packet)
+        self._model = packet if is_plain and not self._held else None
+
+    def continues_with(self, data: bytes, now_s: float) -> bool:
+        """Take a packet that is just what was due, as nearly all are. It waits for `pass_run`."""
+        model, run = self._model, self._run
+        if model and follows(data, model, len(run) + 1, self._last_ticks):
+            run.append(data[HEADER_BYTES:])
+            self.last_packet_s = now_s
+            self.n_packets += 1
+            return True
+        return False
+
+    def pass_run(self) -> None:
+        if (run := self._run) and (model := self._model) and self.tracks:
+            self.tracks.audio(b"".join(run))
+            model.sequence = model.sequence + len(run) & 0xFFFF
+            model.timestamp = model.timestamp + len(run) * self._last_ticks & 0xFFFFFFFF
+            self.reorderer.go_on_from(model)
+            self._last_timestamp, self._last_arrived_s = model.timestamp, self.last_packet_s
+            self._next_timestamp = model.timestamp + self._last_ticks & 0xFFFFFFFF
+            run.clear()
+
+    def end_run(self) -> None:
+        """The next packet is examined in full."""
+        self.pass_run()
+        self._model = None
 
     def discount_stall(self, stalled_s: float, now_s: float) -> None:
         """The receiver was not listening for this long, which is no silence of the sender's."""
+        self.end_run()
         self.last_packet_s = min(self.last_packet_s + stalled_s, now_s)
         self._stalled_s += stalled_s
 
     def hand_over(self, now_s: float) -> Tracks | None:
         """Give up its stream, for a flow that goes on with it from `now_s`."""
+        self.end_run()
         self.reorderer.flush()
         tracks, self.tracks = self.tracks, None
         gap_s = now_s - self._last_arrived_s - self._last_duration_s
@@ -80,6 +113,7 @@ class Flow:
         return tracks
 
     def close(self, reason: EndReason, resumable_s: float) -> None:
+        self.end_run()
         self.reorderer.flush()
         self.release_held()
         if self.tracks:
@@ -98,7 +132,7 @@ class Flow:
                 self._deliver(packet, n_missing)
 
     def _deliver(self, packet: Packet, n_missing: int) -> None:
-        payload = self.media.payloads.get(packet.payload_type)
+        payload, self._is_plain = self.media.payloads.get(packet.payload_type), False
         if self._held or (payload and payload is _OFTEN_MISLABELLED.get(packet.payload_type)):
             if self._measured is None:
                 self._hold(packet, n_missing)
@@ -130,6 +164,9 @@ class Flow:
         if n_samples and not self._encrypted:
             self.tracks.audio(data)
             self._last_duration_s = n_samples / audio_format.sample_rate
+            self._is_plain = audio_format.codec in FRAME_SIZES and not (
+                extra or self._overrun_score > 0
+            )
         self._last_timestamp = packet.timestamp
         self._last_ticks = n_samples * payload.clock_hz // audio_format.sample_rate
         n_decoded = 0 if self._encrypted else self._last_ticks  # the rest becomes a gap

@@ -21,7 +21,7 @@ class FlowDescription:
     dialog: Dialog | None = None
     side: int | None = None  # whose voice it is, as a place in `--roles`
     parameters: Mapping[str, str] = field(default_factory=dict)
-    speakers: tuple[str, ...] = ()  # their numbers, if the signalling gives them
+    speakers: tuple[object, ...] = ()  # the people in it, if the signalling gives them
 
     @property
     def is_up(self) -> bool:
@@ -34,4 +34,6 @@ class FlowDescription:
 
     def is_other_voice(self, other: FlowDescription) -> bool:
         is_known = self.speakers and other.speakers
-        return self.roles != other.roles or bool(is_known and self.speakers != other.speakers)
+        return self.roles != other.roles or bool(
+            is_known and set(self.speakers) != set(other.speakers)
+        )

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
 
 from streamemo.events import AGENT, LONGEST_HOLD_S, EndReason, NoticeKind
-from streamemo.sources.channel_streams import ROLES_UNKNOWN
+from streamemo.sources.channel_streams import ROLES_UNKNOWN, drain
 from streamemo.sources.endpoint import Address, host_port
 from streamemo.sources.frames import NO_STREAM, Frame, Note
 from streamemo.sources.options import UNKNOWN, UNNAMED, FeedOptions
@@ -12,7 +12,7 @@ from streamemo.sources.rtp.flow import Flow
 from streamemo.sources.rtp.flow_description import Dialog, FlowDescription
 from streamemo.sources.rtp.packet import is_side_traffic, parse_goodbyes, parse_rtp
 
-_Key = tuple[Address, Address, int]
+_Key = tuple[Address, Address, bytes]  # the last is the SSRC
 
 MOST_FLOWS = 50_000
 STRAY_S = 2.0  # how long packets that are not yet a flow are remembered
@@ -21,7 +21,7 @@ JUNK_DATAGRAMS, JUNK_S = 5, 30.0  # so many from one host within this time get a
 
 
 class Receiver:
-    """Appends to `frames`. Its owner calls `tick` often, on the same clock as `receive`.
+    """Its owner calls `tick` often, on the same clock as `receive`.
 
     If it `expects_rtp`, as a server does, other datagrams get a notice.
     """
@@ -42,6 +42,7 @@ class Receiver:
         self._flows: dict[_Key, Flow] = {}
         self._held: dict[_Key, Flow] = {}  # silent in mid-call, and set aside to keep sweeps short
         self._waiting: dict[Flow, None] = {}  # ordered, so that a capture always reads the same
+        self._running: dict[Flow, None] = {}  # these have audio that is not yet in `frames`
         self._by_port: defaultdict[int, dict[_Key, None]] = defaultdict(dict)  # at either end
         self._legs: dict[_Key, Hashable] = {}  # of the flows that have opened
         self._latest: dict[Hashable, _Key] = {}  # by leg
@@ -49,23 +50,35 @@ class Receiver:
         self._swept_s = self._held_swept_s = self._junk_since_s = 0.0
 
     def receive(self, data: bytes, sender: Address, destination: Address, now_s: float) -> None:
+        key = sender, destination, data[8:12]
+        if (flow := self._flows.get(key)) and flow.continues_with(data, now_s):
+            self._running[flow] = None
+            return
         packet = parse_rtp(data, now_s)
         if packet is None:
             if leaving := parse_goodbyes(data):
                 self._close(
                     EndReason.BYE,
                     lambda key, f: (
-                        key[2] in leaving and key[0][0] == sender[0] and not f.media.is_up
+                        int.from_bytes(key[2]) in leaving
+                        and key[0][0] == sender[0]
+                        and not f.media.is_up
                     ),
                 )
             elif not is_side_traffic(data):
                 self._count_junk(sender[0])
             return
-        key = sender, destination, packet.ssrc
-        if flow := self._flows.get(key) or self._wake(key, now_s) or self._admit(key):
+        if flow := flow or self._wake(key, now_s) or self._admit(key):
             flow.receive(packet)
             if flow.reorderer.waiting:
                 self._waiting[flow] = None
+
+    def take_frames(self) -> list[Frame]:
+        """The less often it is called, the fewer and larger they are."""
+        for flow in self._running:
+            flow.pass_run()
+        self._running.clear()
+        return drain(self.frames)
 
     def tick(self, now_s: float) -> None:
         for flow in list(self._waiting):
@@ -92,18 +105,29 @@ class Receiver:
         for key in self._recall(ports):
             self._redescribe(key, now_s)
 
-    def end_dialog(self, dialog: Dialog, ports: Iterable[int], reason: EndReason) -> None:
-        """End its flows, which have these ports."""
+    def end_dialog(self, dialog: Dialog, ports: list[int], reason: EndReason) -> None:
+        """End its flows that come to these ports."""
         flows = {key: self._flows[key] for key in self._recall(ports)}
-        flows = {key: flow for key, flow in flows.items() if flow.media.dialog is dialog}
+        flows = {
+            key: flow
+            for key, flow in flows.items()
+            if flow.media.dialog is dialog and key[1][1] in ports
+        }
         for flow in flows.values():  # one that is only now opening may go on from another
             flow.reorderer.flush()
         for key in [key for key in flows if key in self._flows]:
             self._end(key, reason)
 
+    def end_path(self, sender: Address, destination: Address, reason: EndReason) -> None:
+        for key in self._recall([destination[1]]):
+            if key[:2] == (sender, destination) and key in self._flows:
+                self._end(key, reason)
+
     def note_on_each_call(self, kind: NoticeKind, message: str) -> bool:
         """On the caller's flow if there is one. Returns whether any flow was open."""
         self._recall_held()
+        for flow in self._flows.values():
+            flow.pass_run()
         flows = sorted(
             self._flows.values(), key=lambda f: f.media.roles not in ((AGENT,), (UNNAMED,))
         )
@@ -133,6 +157,7 @@ class Receiver:
 
     def _redescribe(self, key: _Key, now_s: float) -> None:
         if flow := self._flows.get(key):
+            flow.end_run()
             old, new = flow.media, self._describe(*key[:2])
             has_stopped = old.has_ended or now_s - flow.last_packet_s > STRAY_S
             if old.dialog and old.dialog is not new.dialog and has_stopped:
@@ -156,7 +181,7 @@ class Receiver:
                 NoticeKind.STREAM_LIMIT, f"more than {MOST_FLOWS:,} RTP flows; ignoring new ones"
             )
             return None
-        name = f"{self._prefix}{host_port(*sender[:2])}>{destination[1]}/{ssrc:08x}"
+        name = f"{self._prefix}{host_port(*sender[:2])}>{destination[1]}/{ssrc.hex()}"
         media = self._describe(sender, destination)
         earlier_key = self._latest.get(_leg(key, media), key)
         earlier = self._flows.get(earlier_key) or self._held.get(earlier_key)

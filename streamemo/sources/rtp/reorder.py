@@ -46,6 +46,14 @@ class Reorderer:
             if len(self.waiting) > MOST_WAITING:
                 self._skip_to_earliest()
 
+    def is_settled_at(self, packet: Packet) -> bool:
+        """Whether it was the last to be delivered, and none waits."""
+        return packet is self._last and self._expected >= 0 and not self.waiting
+
+    def go_on_from(self, packet: Packet) -> None:
+        """All up to this one have been delivered by another way."""
+        self._expected, self._last = packet.sequence + 1 & 0xFFFF, packet
+
     def expire(self, now_s: float) -> None:
         """Give up on packets that have been waited for long enough."""
         while self._can_release() and now_s - next(iter(self.waiting.values())).arrived_s >= WAIT_S:
@@ -72,7 +80,7 @@ class Reorderer:
 
     def _release(self, packet: Packet | None, n_missing: int) -> None:
         while packet:
-            self._expected, self._last = packet.sequence + 1 & 0xFFFF, packet
+            self.go_on_from(packet)
             self._deliver(packet, n_missing)
             packet, n_missing = self.waiting.pop(self._expected, None), 0
 

@@ -8,7 +8,7 @@ from threading import Event
 
 from streamemo.errors import SourceError
 from streamemo.events import EndReason, NoticeKind
-from streamemo.sources.channel_streams import LIVE_PATIENCE_S, drain
+from streamemo.sources.channel_streams import LIVE_PATIENCE_S
 from streamemo.sources.endpoint import Address, Endpoint, host_port, reach_advice
 from streamemo.sources.frames import NO_STREAM, Emit, Note
 from streamemo.sources.options import FeedOptions
@@ -68,7 +68,7 @@ class RtpSource(Source):
             receiver.tick(now_s)
             receiver.frames += sockets.count_drops(self.name, math.inf if stopping else now_s)
             self.n_kernel_drops = sockets.n_drops
-            emit(drain(receiver.frames))
+            emit(receiver.take_frames())
             if all(emptied):
                 time.sleep(BATCH_S)
         receiver.close(EndReason.SHUTDOWN)

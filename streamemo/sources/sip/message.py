@@ -4,7 +4,6 @@ sippy does not serve: it has no TCP or TLS, fails on `tel:` addresses and quoted
 a body in characters, and prints its complaints on standard output, which is our log.
 """
 
-import email
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -59,9 +58,7 @@ class Message:
 
     def contents(self) -> tuple[str | None, bytes | None]:
         """Its SDP and its recording metadata. Senders mislabel them, so each is known by sight."""
-        parts = [self.body]
-        if (kind := self.header("content-type")).lower().startswith("multipart/"):
-            parts = _parts(_encode(f"Content-Type: {kind}\r\n\r\n") + self.body)
+        parts = _parts(self.body, self.header("content-type"))
         metadata = next(filter(_METADATA.search, parts), None)
         sdp = next((part for part in parts if part is not metadata and _SDP.search(part)), None)
         return sdp.decode(errors="replace") if sdp else None, metadata
@@ -124,12 +121,13 @@ def _split_address(value: str) -> tuple[str, str]:
     return (match[3].strip(), match[4]) if match[1] is None else (match[1], match[2])
 
 
-def _parts(multipart: bytes) -> list[bytes]:
-    try:
-        payloads = [p.get_payload(decode=True) for p in email.message_from_bytes(multipart).walk()]
-    except RecursionError:
-        return []
-    return [payload for payload in payloads if isinstance(payload, bytes)]
+def _parts(body: bytes, kind: str) -> list[bytes]:
+    """Each without its headers. The `email` package takes quadratic time over nested parts."""
+    boundary = re.search(r'boundary\s*=\s*(?:"([^"]+)"|([^;\s]+))', kind, re.I)
+    if not boundary:
+        return [body]
+    parts = (b"\n" + body).split(b"\n--" + _encode(boundary[1] or boundary[2]))
+    return [_BLANK_LINE.split(part, 1)[-1].removesuffix(b"\r") for part in parts[1:]]
 
 
 def _encode(text: str) -> bytes:

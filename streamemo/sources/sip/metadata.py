@@ -18,7 +18,8 @@ class Metadata:
         self.session: str | None = None
         self.call_id: str | None = None  # of the call that is recorded; only some makers give it
         self.tags: dict[str, str] = {}
-        self.parties: dict[str, Party] = {}  # these three are by the document's own ids
+        self.parties: dict[str, Party] = {}  # these four are by the document's own ids
+        self.present: set[str] = set()  # the parties that have not left
         self._labels: dict[str, str] = {}
         self._sends: dict[str, set[str]] = {}
         self.mixed: set[str] = set()  # labels
@@ -35,7 +36,8 @@ class Metadata:
     def update(self, document: bytes) -> None:
         root = _parse(document)
         if _text(root, "datamode").lower() != "partial":
-            self._sends = {}
+            self._sends, self.present = {}, set()
+        left = set()
         for element in root.iter():
             self._take_ids(element)
             if element.tag == "stream" and (label := _text(element, "label")):
@@ -44,10 +46,12 @@ class Metadata:
                 self.mixed |= {label} if _text(element, "mode").lower() == "mixed" else set()
             elif element.tag.startswith("participant"):
                 self._take_party(element)
+                left |= {_id(element, "participant")} if _has_left(element) else set()
         self._labels = dict(list(self._labels.items())[-MOST_STREAMS:])
         self.mixed &= set(self.labels)
         self.parties = dict(list(self.parties.items())[-MOST_PARTIES:])
-        self._sends = {party: sent for party, sent in self._sends.items() if party in self.parties}
+        self.present = (self.present - left) & self.parties.keys()
+        self._sends = {party: sent for party, sent in self._sends.items() if party in self.present}
 
     def _take_ids(self, element: Element) -> None:
         if element.tag == "session":
@@ -63,14 +67,13 @@ class Metadata:
         """A `participant`, or its association with the session or with streams."""
         party = _id(element, "participant")
         if element.tag == "participant":
-            uris = [name.get("aor", "") for name in element.iter("nameid")]
+            uris = [name.get("aor", "") for name in element.findall("nameid")]
             uri = next(filter(None, [*uris, _text(element, "aor")]), None)
             self.parties[party] = Party.parse(uri) if uri else self.parties.get(party, Party(""))
         sent = {stream for send in element.findall("send") for stream in _texts(send)}
-        if _has_left(element):
-            self._sends[party] = set()
-        elif sent or element.tag == "participantstreamassoc" or element.find("recv") is not None:
-            self._sends[party] = sent
+        self.present.add(party)
+        if sent or element.tag == "participantstreamassoc" or element.find("recv") is not None:
+            self._sends[party] = set() if _text(element, "disassociate-time") else sent
 
 
 def _parse(document: bytes) -> Element:
@@ -94,7 +97,8 @@ class _NoDoctype(ElementTree.TreeBuilder):
 def _has_left(element: Element) -> bool:
     """A party that has come back keeps the time at which it left."""
     left = _text(element, "disassociate-time")
-    return bool(left) and left >= _text(element, "associate-time")
+    is_of_call = element.tag != "participantstreamassoc"
+    return is_of_call and bool(left) and left >= _text(element, "associate-time")
 
 
 def _id(element: Element, kind: str) -> str:

@@ -10,6 +10,7 @@ from streamemo.errors import SourceError
 from streamemo.text import encodable
 
 LONGEST_URI = 500
+LAST_DIGITS = 9
 # A user may be followed by a password or by parameters.
 _URI = re.compile(r"\s*<?(?:(?:sips?|tel):)?([^@:;>]*)[^@>]*(?:@(\[[^\]]*\]|[^:;>?]*))?", re.I)
 _RANGE = re.compile(r"\+?(\d+)\.\.\+?(\d+)|\+?(\d{2,})-\+?(\d{2,})", re.ASCII)
@@ -31,6 +32,16 @@ class Party:
     def number(self) -> str:
         """Its user, as it is compared with others."""
         return _plain(self.user)
+
+    @property
+    def last_digits(self) -> str:
+        """These stay the same when a phone system adds or drops a prefix."""
+        return self.number[-LAST_DIGITS:] if self.number.isdecimal() else self.number
+
+    @property
+    def is_feature_code(self) -> bool:
+        """Such as a supervisor dials to listen in."""
+        return self.user.startswith(("*", "#"))
 
 
 @dataclass(frozen=True)

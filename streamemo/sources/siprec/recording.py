@@ -1,8 +1,9 @@
 """One recording session: its offers and metadata, its streams, and whether its sender is there."""
 
+import contextlib
 import math
 import secrets
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from streamemo.errors import SourceError
 from streamemo.events import AGENT, LONGEST_HOLD_S, EndReason, NoticeKind
@@ -45,9 +46,8 @@ class Recording(Dialog):
         self._media, self._call_id, self._began_s = media, call_id, now_s
         self._call = RecordedCall(media.options)
         self._lines: list[tuple[MediaLine, Stream | None]] = []
-        self._ports: set[int] = set()  # all that it has had
         self._sdp_id, self._sdp_version, self._last_sdp = secrets.randbits(31), 0, list[str]()
-        self._is_idle = self._has_told_of_silence = False
+        self._has_caller = self._is_idle = self._has_told_of_silence = False
 
     @property
     def streams(self) -> list[Stream]:
@@ -57,8 +57,26 @@ class Recording(Dialog):
         """Raises NotAcceptable or NoPorts, and then nothing has changed."""
         if sdp is not None:
             self._take_offer(parse_media_lines(sdp), now_s)
+        self._describe(metadata, now_s)
+
+    def take_answer(self, sdp: str, metadata: bytes | None, now_s: float) -> None:
+        """To our own offer. It need not repeat the labels, and cannot add a stream."""
+        answers = parse_media_lines(sdp)
+        if len(answers) == len(self._lines):
+            lines = [
+                replace(answer, label=line.label) if stream else replace(line, port=0)
+                for answer, (line, stream) in zip(answers, self._lines, strict=True)
+            ]
+            with contextlib.suppress(SourceError):  # an ACK cannot be refused
+                self._take_offer(lines, now_s)
+        self._describe(metadata, now_s)
+
+    def _describe(self, metadata: bytes | None, now_s: float) -> None:
+        labels = [
+            line.label for line, _ in self._lines if line.is_audio and (line.port or line.label)
+        ]
         try:
-            self._call.update([line.label for line, _ in self._lines if line.is_audio], metadata)
+            self._call.update(labels, metadata)
         except SourceError as error:
             self._tell(NoticeKind.BAD_MESSAGE, str(error))
         described = {
@@ -69,15 +87,18 @@ class Recording(Dialog):
         }
         self._media.descriptions |= described
         self._media.receiver.redescribe(set(described), now_s)
-        self.n_analysed = max(sum(map(_is_wanted, described.values())), 1)
+        n_wanted = sum(map(_is_wanted, described.values()))
+        if self._has_caller and described and not n_wanted:
+            self._tell(NoticeKind.UNKNOWN_ROLE, "none of its streams is now known as the caller's")
+        self.n_analysed, self._has_caller = max(n_wanted, 1), bool(n_wanted)
 
-    def sdp(self, host: str) -> str:
+    def sdp(self, host: str, is_offer: bool) -> str:
         """Our side of it."""
         address = f"IN IP{6 if ':' in host else 4} {host}"
         lines = ["s=streamemo", f"c={address}", "t=0 0"]
         for line, stream in self._lines:
             refusal = f"m={line.kind} 0 {line.protocol} {' '.join(line.formats[:1]) or 0}"
-            lines += stream.answer() if stream else [refusal]
+            lines += stream.sdp_lines(is_offer) if stream else [refusal]
         self._sdp_version, self._last_sdp = self._sdp_version + (lines != self._last_sdp), lines
         origin = f"o=streamemo {self._sdp_id} {self._sdp_version} {address}"
         return "\r\n".join(["v=0", origin, *lines, ""])
@@ -94,12 +115,13 @@ class Recording(Dialog):
         is_held = self._call.is_held or not sending or len(sending) < len(self.streams)
         is_idle = not is_held and quiet_s > idle_s
         if is_idle and not self._is_idle:
-            self._media.receiver.end_dialog(self, self._ports, EndReason.IDLE)
+            self._media.receiver.end_dialog(self, [s.port for s in self.streams], EndReason.IDLE)
         self._is_idle = is_idle
         if now_s - self._began_s > min(FIRST_AUDIO_S, idle_s) and not is_held:
             self._tell_of_silence(sending)
         has_expired = now_s > self.expires_s and quiet_s > STRAY_S
-        if has_expired or quiet_s > (LONGEST_HOLD_S if is_held else IDLE_TIMEOUTS * idle_s):
+        may_be_up = is_held or self.expires_s < math.inf
+        if has_expired or quiet_s > (LONGEST_HOLD_S if may_be_up else IDLE_TIMEOUTS * idle_s):
             cause = (
                 "its session timer ran out" if has_expired else f"nothing came for {quiet_s:.0f} s"
             )
@@ -107,9 +129,8 @@ class Recording(Dialog):
             self.end(EndReason.IDLE, now_s)
 
     def end(self, reason: EndReason, now_s: float) -> None:
-        self._close(self.streams, now_s)
+        self._close(self.streams, reason, now_s)
         self._lines, self.has_ended = [], True
-        self._media.receiver.end_dialog(self, self._ports, reason)
 
     def _active_s(self) -> float:
         return max([self.signalled_s, *(stream.heard_s for stream in self.streams)])
@@ -136,21 +157,21 @@ class Recording(Dialog):
                     opened.append(stream)
                 taken.append(stream)
         except NoPorts:
-            self._close(opened, now_s)
+            self._close(opened, EndReason.ERROR, now_s)
             raise
-        self._close(left, now_s)
+        self._close(left, EndReason.IDLE, now_s)  # so that a caller may go on in another
         self._lines = list(zip(lines, taken, strict=True))
-        self._ports.update(stream.port for stream in opened)
         for stream, terms in zip(taken, all_terms, strict=True):
             if stream and terms:
                 stream.agree(terms)
         for line in refused:
             self._tell(NoticeKind.UNKNOWN_PAYLOAD, f"a stream is refused: {_why_refused(line)}")
 
-    def _close(self, streams: list[Stream], now_s: float) -> None:
+    def _close(self, streams: list[Stream], reason: EndReason, now_s: float) -> None:
         for stream in streams:
             self._media.ports.close(stream.port, now_s)
             self._media.descriptions.pop(stream.port, None)
+        self._media.receiver.end_dialog(self, [stream.port for stream in streams], reason)
 
     def _tell_of_silence(self, streams: list[Stream]) -> None:
         described = self._media.descriptions

@@ -94,7 +94,7 @@ class SiprecSource(Source):
             receiver.frames += drain(self._listener.frames) + sockets.count_drops(self.name, now_s)
             self.is_full = agent.is_full or self._listener.is_full
             self.n_kernel_drops = sockets.n_drops
-            emit(drain(receiver.frames))
+            emit(receiver.take_frames())
         agent.close(time.monotonic())
         emit(receiver.frames + sockets.count_drops(self.name, math.inf))
         self._listener.close()

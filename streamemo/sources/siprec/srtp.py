@@ -19,7 +19,8 @@ SUITES = {
 WINDOW_PACKETS = 1024
 # Its tag, suite and key; a lifetime; and the size of a key id. Other options change the cipher.
 _CRYPTO = re.compile(
-    r"crypto:(\d{1,9}) +(\w+) +inline:([\w+/=]+)(?:\|[\d^]+)?(?:\|\d+:(\d{1,3}))?(?: +WSH=\d+)?",
+    r"crypto:(\d{1,9}) +(\w+) +inline:([\w+/=]+)(?:\|[\d^]+)?(?:\|\d+:(\d{1,3}))?"
+    r"(?: +(?:WSH=\d+|FEC_ORDER=FEC_SRTP|UNENCRYPTED_SRTCP))*",
     re.ASCII,
 )
 
@@ -30,6 +31,7 @@ class Key:
     suite: str
     secret: bytes = field(repr=False)
     n_id_bytes: int
+    has_plain_rtcp: bool  # the answer must agree to that
 
 
 def choose_key(attributes: Iterable[str]) -> Key | None:
@@ -40,7 +42,7 @@ def choose_key(attributes: Iterable[str]) -> Key | None:
         except binascii.Error:
             continue
         if match[2] in SUITES and len(secret) == SUITES[match[2]][1]:
-            return Key(match[1], match[2], secret, int(match[4] or 0))
+            return Key(match[1], match[2], secret, int(match[4] or 0), "_SRTCP" in match[0])
     return None
 
 
@@ -57,7 +59,8 @@ class Decrypter:
         self._own = base64.b64encode(secrets.token_bytes(n_key_bytes)).decode()
 
     def attribute(self) -> str:
-        return f"crypto:{self.key.tag} {self.key.suite} inline:{self._own}"
+        option = " UNENCRYPTED_SRTCP" * self.key.has_plain_rtcp
+        return f"crypto:{self.key.tag} {self.key.suite} inline:{self._own}{option}"
 
     def __call__(self, packet: bytes) -> bytes | None:
         """None for one that is forged, damaged or repeated, or has another key."""

@@ -14,6 +14,7 @@ from streamemo.sources.sip.sdp import MediaLine
 from streamemo.sources.siprec.srtp import Decrypter, Key, choose_key
 
 MOST_FAILURES = 25  # packets in a row that cannot be decrypted, before a notice
+MOST_CHANGES, CONTEST_S = 10, 0.5  # so many, each within this time of the last, show two senders
 
 Tell = Callable[[NoticeKind, str], None]
 
@@ -31,12 +32,12 @@ def terms_for(line: MediaLine, options: FeedOptions) -> Terms | None:
     if not (line.is_audio and line.port and line.protocol.startswith("RTP/")):
         return None
     payloads = STATIC_PAYLOADS | line.payloads | dict(options.payloads)
-    offered = {text: each for n, each in payloads.items() if (text := str(n)) in line.formats}
+    known = {str(number): each for number, each in payloads.items() if number < 128}
+    offered = {text: known[text] for text in line.formats if text in known}
     formats = [
         text
-        for text in dict.fromkeys(line.formats)
-        if text in offered
-        and (offered[text].format or offered[text].name in (KEY_PRESS, COMFORT_NOISE))
+        for text, each in offered.items()
+        if each.format or each.name in (KEY_PRESS, COMFORT_NOISE)
     ]
     key = choose_key(line.attributes) if line.encrypted else None
     if not any(offered[text].format for text in formats) or (line.encrypted and not key):
@@ -55,6 +56,8 @@ class Stream:
         self._decrypt: Decrypter | None = None
         self._sender: Address | None = None  # the last that was let in
         self._is_named = False  # whether that is the one that the offer names
+        self._refused: Address | None = None
+        self._n_changes, self._changed_s = 0, 0.0  # of its sender
         self._n_failures = 0
 
     def agree(self, terms: Terms) -> None:
@@ -66,13 +69,14 @@ class Stream:
             self._decrypt.key = terms.key  # its tag may have changed
         self.terms = terms
 
-    def answer(self) -> list[str]:
+    def sdp_lines(self, is_offer: bool) -> list[str]:
         line, formats = self.terms.line, self.terms.formats
         prefixes = tuple(f"{name}:{number} " for name in ("rtpmap", "fmtp") for number in formats)
         attributes = [each for each in line.attributes if each.startswith(prefixes)]
         attributes += [f"label:{line.label}"] if line.label else []
         attributes += [self._decrypt.attribute()] if self._decrypt else []
-        attributes += ["recvonly" if line.direction in ("sendonly", "sendrecv") else "inactive"]
+        can_receive = is_offer or line.direction in ("sendonly", "sendrecv")
+        attributes += ["recvonly" if can_receive else "inactive"]
         first = f"m=audio {self.port} {line.protocol} {' '.join(formats)}"
         return [first, *(f"a={attribute}" for attribute in attributes)]
 
@@ -81,9 +85,12 @@ class Stream:
             if self._sender and sender[0] == self._sender[0]:
                 self.heard_s = now_s
             return
-        if sender != self._sender and not self._admits(sender):
+        if sender != self._sender and not self._admits(sender, now_s):
             return
         self.heard_s, self.has_had_audio = now_s, True
+        is_contested = self._n_changes >= MOST_CHANGES and now_s - self._changed_s < CONTEST_S
+        if is_contested and not self._is_named:
+            return
         if clear := self._decrypt(data) if self._decrypt else data:
             self._n_failures = 0
             self._pass_on(clear, sender, destination, now_s)
@@ -93,16 +100,26 @@ class Stream:
             problem = "its SRTP does not fit the key in its offer, so it is not analysed"
             self._tell(NoticeKind.ENCRYPTED, problem)
 
-    def _admits(self, sender: Address) -> bool:
-        """Any port may send, as it must behind NAT, until the one that the offer names does."""
+    def _admits(self, sender: Address, now_s: float) -> bool:
+        """Any port may send, as it must behind NAT, until the one that the offer names does.
+
+        A sender that has not heard of a restart goes on sending an old call to the same port.
+        """
         reason = self._access.refuses_peer(sender[0])
         if self._is_named:
             reason = reason or f"its audio comes from {host_port(*_address(self.terms))}"
         if reason:
-            self._tell(NoticeKind.REFUSED, f"refused RTP from {sender[0]}: {reason}")
+            if sender != self._refused:
+                self._tell(NoticeKind.REFUSED, f"refused RTP from {sender[0]}: {reason}")
+            self._refused = sender
             return False
         self._sender = sender
         self._is_named = (str(parse_address(sender[0])), sender[1]) == _address(self.terms)
+        self._n_changes = 1 + self._n_changes * (now_s - self._changed_s < CONTEST_S)
+        self._changed_s = now_s
+        if self._n_changes == MOST_CHANGES and not self._is_named:
+            problem = f"two senders use port {self.port}, so neither is analysed until one stops"
+            self._tell(NoticeKind.REFUSED, problem)
         return True
 
 

@@ -78,10 +78,14 @@ def reply_address(request: Message, sender: Address) -> Address:
 
 
 def with_source(request: Message, sender: Address) -> Message:
-    """Its Via says where it came from, if it asks for that (RFC 3581)."""
-    top, *others = request.headers.get("via") or [""]
-    source = f";received={parse_address(sender[0])};rport={sender[1]}"
-    filled = re.sub(r"^([^,]*?);rport(?=[;,]|$)", lambda match: match[1] + source, top, count=1)
-    return (
-        replace(request, headers={**request.headers, "via": [filled, *others]}) if top else request
-    )
+    """Its Via says where it came from, if it asks for that or names another host (RFC 3581)."""
+    if "via" not in request.headers:
+        return request
+    first, *others = request.headers["via"]
+    top, comma, rest = first.partition(",")
+    host = str(parse_address(sender[0]))
+    if parameter(top, "rport") == "":
+        top = re.sub(r";\s*rport\b=?", f";received={host};rport={sender[1]}", top, flags=re.I)
+    elif host not in top:
+        top += f";received={host}"
+    return replace(request, headers={**request.headers, "via": [top + comma + rest, *others]})

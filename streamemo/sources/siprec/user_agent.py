@@ -1,6 +1,5 @@
 """Answer SIP requests as a recording server. It never sends a request of its own. No I/O."""
 
-import contextlib
 import hmac
 import math
 import re
@@ -11,7 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from streamemo.errors import SourceError, describe_failure
+from streamemo.errors import describe_failure
 from streamemo.events import EndReason, NoticeKind
 from streamemo.sources.endpoint import host_port
 from streamemo.sources.frames import NO_STREAM, Note
@@ -23,6 +22,7 @@ from streamemo.sources.siprec.recording import Media, NotAcceptable, Recording
 # RFC 3261's timers: the first and the longest wait to send again, and a transaction's life.
 T1_S, T2_S, TRANSACTION_S = 0.5, 4.0, 32.0
 SWEEP_S = 0.25
+FULL_S = 5.0  # a sender that is told so sends no calls, so only time can show that there is room
 MOST_REPLY_BYTES = 32 << 20  # of those that are kept for requests that may be repeated
 OK, UNKNOWN_DIALOG, UNAVAILABLE = "200 OK", "481 Call Does Not Exist", "503 Service Unavailable"
 _IN_DIALOG = ("INVITE", "UPDATE", "INFO", "BYE")
@@ -68,7 +68,7 @@ class _Unacknowledged:
 
 class UserAgent:
     def __init__(self, media: Media) -> None:
-        self.is_full = False
+        self.is_full, self._turned_away_s = False, 0.0
         self.n_requests: Counter[str] = Counter()  # of the methods that it takes
         self._media, self._secret = media, secrets.token_bytes()
         self._recordings: dict[_DialogKey, Recording] = {}
@@ -120,6 +120,7 @@ class UserAgent:
                 waiting.due_s = now_s - waiting.first_s + waiting.wait_s
         if now_s - self._swept_s >= SWEEP_S:
             self._swept_s = now_s
+            self.is_full &= now_s - self._turned_away_s < FULL_S
             for key, recording in list(self._recordings.items()):
                 recording.check(now_s)
                 if recording.has_ended:
@@ -180,7 +181,7 @@ class UserAgent:
             return _Answer("403 Not a Recording Session")
         self._end(key, now_s)
         if sum(r.n_analysed for r in self._recordings.values()) >= self._media.options.max_streams:
-            return self._turn_away(peer, "there is no room under --max-streams")
+            return self._turn_away(peer, "there is no room under --max-streams", now_s)
         recording = self._recordings[key] = Recording(self._media, request.call, now_s)
         recording.number, answer = request.number or 0, None
         try:
@@ -204,7 +205,7 @@ class UserAgent:
             self._tell(NoticeKind.UNKNOWN_PAYLOAD, peer, f"a call is not analysed, because {error}")
             return _Answer("488 Not Acceptable Here")
         except NoPorts as error:
-            return self._turn_away(peer, str(error))
+            return self._turn_away(peer, str(error), now_s)
         if request.method == "INFO":
             return _Answer(OK)
         headers = [_contact(request, peer), *_ABILITIES]
@@ -213,15 +214,14 @@ class UserAgent:
             recording.expires_s = now_s + interval_s
             headers += [f"Session-Expires: {interval_s};refresher=uac", "Require: timer"]
         has_sdp = sdp is not None or request.method == "INVITE"
-        return _Answer(OK, headers, recording.sdp(peer.own_host) if has_sdp else "")
+        return _Answer(OK, headers, recording.sdp(peer.own_host, sdp is None) if has_sdp else "")
 
     def _acknowledge(self, request: Message, key: _DialogKey, now_s: float) -> None:
         waiting = self._unacknowledged.get(key)
         if waiting and waiting.number == request.number:
             del self._unacknowledged[key]
             sdp, metadata = request.contents()
-            with contextlib.suppress(SourceError):  # an ACK cannot be refused
-                self._recordings[key].update(sdp if waiting.has_offer else None, metadata, now_s)
+            self._recordings[key].take_answer((waiting.has_offer and sdp) or "", metadata, now_s)
 
     def _cancel(self, request: Message, key: _DialogKey, now_s: float) -> _Answer:
         """An INVITE is answered at once, so this is too late. But its sender has given up."""
@@ -231,8 +231,8 @@ class UserAgent:
             self._end(key, now_s)
         return _Answer(OK)
 
-    def _turn_away(self, peer: Peer, reason: str) -> _Answer:
-        self.is_full = True
+    def _turn_away(self, peer: Peer, reason: str, now_s: float) -> _Answer:
+        self.is_full, self._turned_away_s = True, now_s
         self._tell(NoticeKind.STREAM_LIMIT, peer, f"a call was answered 503, because {reason}")
         return _Answer(UNAVAILABLE)
 

@@ -79,7 +79,7 @@ class WebSocketSession:
 
     def _choose_messages(self, first: bytes) -> MediaMessages | genesys.AudioHookMessages:
         if genesys.is_open(first):
-            return genesys.AudioHookMessages(self._call, self._send_text)
+            return genesys.AudioHookMessages(self._call, self._query or {}, self._send_text)
         return MediaMessages(self._call, self._query or {})
 
     def _send_text(self, text: bytes) -> None:

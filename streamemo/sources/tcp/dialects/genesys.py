@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -12,10 +12,10 @@ from streamemo.audio.formats import Format
 from streamemo.errors import SourceError
 from streamemo.events import AGENT, CALLER, EndReason, NoticeKind
 from streamemo.sources.channel_streams import Tracks
-from streamemo.sources.options import UnknownRole, role_of_side
+from streamemo.sources.options import UnknownRole, role_of_side, without_settings
 from streamemo.sources.tcp.session import Call
 
-CHANNELS = ("external", "internal")  # in the order that `--roles` names them
+CHANNELS = ("external", "internal")  # in the order that its `roles` name them
 LONGEST_GAP_S = 86_400
 _CODECS = {"PCMU": "mulaw", "L16": "s16le"}
 _DURATION = re.compile(r"PT(?:(\d+)H)?(?:(\d+)M)?(?:(\d*\.?\d+)S)?", re.ASCII)
@@ -42,8 +42,8 @@ def is_open(first_message: bytes) -> bool:
 class AudioHookMessages:
     """A message that makes no sense gives one notice, and the connection stays open."""
 
-    def __init__(self, call: Call, send: Callable[[bytes], None]) -> None:
-        self._call, self._send = call, send
+    def __init__(self, call: Call, query: Mapping[str, str], send: Callable[[bytes], None]) -> None:
+        self._call, self._query, self._send = call, query, send
         self._n_sent = 0
         self._format: Format | None = None  # from `open` until `close`
         self._roles: list[str] = []  # of its channels
@@ -91,9 +91,10 @@ class AudioHookMessages:
         try:
             participant = given.get("participant") or {}
             parameters = {"from": participant.get("ani"), "to": participant.get("dnis")}
-            for name in ("customConfig", "inputVariables"):
-                parameters |= given.get(name) or {}
-            options = call.options.with_call_parameters(parameters)
+            parameters |= without_settings(given.get("inputVariables") or {})
+            # Whoever dialled, `external` is the customer, so only the call's own roles count.
+            options = replace(call.options, roles=()).with_call_parameters(self._query)
+            options = options.with_call_parameters(parameters | (given.get("customConfig") or {}))
             call.options = replace(options, call=options.call or str(given["conversationId"]))
             media = _choose_media(given["media"])
             self._position_s = _seconds(message.position)
