@@ -3,8 +3,10 @@
 import json
 import random
 import socket
+import statistics
 import struct
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -20,7 +22,12 @@ from tests.sources.test_capture import ip
 from tests.sources.test_mirror import ethernet, leg, vxlan
 
 ROLES = "--roles", "caller,agent"
-MIRROR_CALLS, MIRROR_S = 100, 60
+MIRROR_CALLS, MIRROR_S = 100, 120
+MIXES = [("bytes", "Ethernet", bytes), ("packets", "Ethernet", bytes), ("packets", "VXLAN", vxlan)]
+READ_ONLY = """import threading
+from streamemo.sources.opening import open_source
+from streamemo.sources.options import FeedOptions
+open_source("-", FeedOptions(roles=("caller", "agent"))).run(list, threading.Event())"""
 PCAP_HEADER = struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 65535, 1)
 
 
@@ -134,10 +141,13 @@ def other_traffic(n_frames):
         )
 
 
-def mirror_stream(packets, wrap, duration_s, call_s, start_s=1_700_000_000):
-    """A step of 20 ms at a time. Each call is followed by another, and 90% of packets are other."""
+def mirror_stream(packets, wrap, share_of, duration_s, call_s, start_s=1_700_000_000):
+    """A step of 20 ms at a time. Each call is followed by another. Other traffic is 90% of it."""
     others = [wrap(frame) for frame in other_traffic(18 * MIRROR_CALLS * 20)]
     others = [struct.pack("<2I", len(frame), len(frame)) + frame for frame in others]
+    if share_of == "bytes":
+        rtp_bytes = len(wrap(ethernet(ip(bytes(172)))))
+        others = others[: round(len(others) * rtp_bytes / statistics.mean(map(len, others)))]
     heads, n_ticks = {}, round(call_s / PACKET_S)
     for tick in range(round(duration_s / PACKET_S)):
         frames = []
@@ -168,31 +178,31 @@ def mirror_stream(packets, wrap, duration_s, call_s, start_s=1_700_000_000):
 
 
 def mirror(data):
-    """A minute of it, piped in as fast as it is taken. Start-up is counted."""
+    """Two minutes of it, piped in as fast as it is taken. Start-up is counted."""
     packets, rows = call_audio(data), []
     runs = {
-        "read, with no side analysed": ("--agent-numbers", "*", "--model", "classic"),
-        "analysed by classic": (*ROLES, "--model", "classic"),
-        "analysed by default": ROLES,
+        "read only": [sys.executable, "-c", READ_ONLY],
+        "analysed by classic": [*STREAMEMO, "listen", *ROLES, "--model", "classic"],
+        "analysed by default": [*STREAMEMO, "listen", *ROLES],
     }
     with tempfile.TemporaryDirectory() as folder:
-        for name, wrap in {"Ethernet": bytes, "VXLAN": vxlan}.items():
+        for share_of, name, wrap in MIXES:
             with (path := Path(folder, "mirror.pcap")).open("wb") as file:
-                file.writelines([PCAP_HEADER, *mirror_stream(packets, wrap, MIRROR_S, MIRROR_S)])
-            for how, flags in runs.items():
+                file.writelines(
+                    [PCAP_HEADER, *mirror_stream(packets, wrap, share_of, MIRROR_S, MIRROR_S)]
+                )
+            for how, command in runs.items():
                 began, cat = (
                     time.monotonic(),
                     subprocess.Popen(["cat", path], stdout=subprocess.PIPE),
                 )
-                done = subprocess.run(
-                    [*STREAMEMO, "listen", *flags], stdin=cat.stdout, capture_output=True
-                )
+                done = subprocess.run(command, stdin=cat.stdout, capture_output=True)
                 speed, _ = MIRROR_S / (time.monotonic() - began), cat.wait()
                 ends = of_type(list(map(json.loads, done.stdout.splitlines())), "stream_end")
                 heard_s = sum(end["duration"] for end in ends)
                 rows.append(
                     [
-                        name,
+                        f"{share_of}, over {name}",
                         f"{path.stat().st_size / 1e6:.0f}",
                         how,
                         f"{speed:.1f}",
@@ -200,7 +210,9 @@ def mirror(data):
                         f"{heard_s:.0f}",
                     ]
                 )
-    print_table(["link", "MB", "", "times real time", "streams", "s of audio"], rows)
+    print_table(
+        ["other traffic is 90% of the", "MB", "", "times real time", "streams", "s of audio"], rows
+    )
 
 
 def live_mirror(data):
@@ -212,7 +224,7 @@ def live_mirror(data):
         process.stdin.write(PCAP_HEADER)
         process.stdin.flush()
         for tick, step in enumerate(
-            mirror_stream(call_audio(data), bytes, duration_s, 20, began), 1
+            mirror_stream(call_audio(data), bytes, "packets", duration_s, 20, began), 1
         ):
             time.sleep(max(began + tick * PACKET_S - time.time(), 0))
             process.stdin.write(step)

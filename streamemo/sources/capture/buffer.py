@@ -10,7 +10,7 @@ import numpy as np
 from streamemo.arrays import Ints
 from streamemo.sources.recordings.bytestream import ByteStream
 
-BATCH_BYTES, LARGEST_BLOCK_BYTES = 1 << 22, 1 << 24
+BATCH_BYTES, LARGEST_BLOCK_BYTES = 1 << 21, 1 << 24
 PIPE_BYTES = 1 << 20  # the most that Linux lets a user ask for
 
 
@@ -56,17 +56,21 @@ class Buffer:
 
 
 class Numbers:
-    """Reads a number at each of many places in some bytes. One past their end means nothing."""
+    """Reads numbers at each of many places in some bytes. Those past their end mean nothing."""
 
     def __init__(self, data: bytes | bytearray, order: str) -> None:
-        self._views = {
-            size: np.ndarray((max(len(data) - size + 1, 0),), f"{order}u{size}", data, strides=(1,))
-            for size in (1, 2, 4)
-        }
+        self._data, self._order = data, order
 
     def __call__(self, places: Ints, n_bytes: int = 1) -> Ints:
-        view = self._views[n_bytes]
-        return view[np.minimum(places, len(view) - 1)].astype(np.int64)
+        return self.several(places, 1, n_bytes)[0]  # type: ignore[no-any-return]
+
+    def several(self, places: Ints, n_numbers: int, n_bytes: int) -> Ints:
+        """A row for each of so many that follow one another. It costs little more than one."""
+        size = n_numbers * n_bytes
+        last = len(self._data) - size
+        windows = np.ndarray((last + 1,), f"V{size}", self._data, strides=(1,))
+        found = windows[np.minimum(places, last)].view(f"{self._order}u{n_bytes}")
+        return found.reshape(-1, n_numbers).T.astype(np.int64, order="C")
 
 
 def _watch(pipe: Any) -> Any:

@@ -125,7 +125,7 @@ class CopyFilter:
         return next((other for other in passed if other.stands_for(path)), None)
 
     def _neighbours(self, path: Path) -> tuple[Path | None, Path | None]:
-        """The one that it relays, and the one that relays it. Music that goes to many is neither."""
+        """The one that it relays, and the one that relays it. Music sent to many is neither."""
         n_shared = Counter(
             other
             for tail in path.tails

@@ -25,6 +25,7 @@ RTP, TEXT = -1, -2  # these stand for the sequence number of a UDP datagram
 
 MOST_FRAGMENTED, MOST_FRAGMENTS, MOST_NESTED = 256, 64, 2
 FIRST_LINE_BYTES = 200
+_SPARE = bytes(16)  # so that a header can be read whole, however short its packet is
 _SIP_STARTS = np.array([[int.from_bytes(word)] for word in (b"INVI", b"SIP/", b"OPTI", b"REGI")])
 _IS_NOT_RTP = np.isin(np.arange(1 << 16), [53, 123, 137, 138, 443, 500, 5353, 5355])  # by port
 
@@ -94,7 +95,11 @@ class Unwrapper:
         sizes = np.array(list(map(len, packets)))
         link_types = np.full(len(rows), REASSEMBLED)
         return Batch(
-            b"".join(packets), sizes.cumsum() - sizes, sizes, batch.times_s[rows], link_types
+            b"".join([*packets, _SPARE]),
+            sizes.cumsum() - sizes,
+            sizes,
+            batch.times_s[rows],
+            link_types,
         )
 
     def _add_fragment(self, key: bytes, offset: int, piece: bytes, is_last: bool) -> bytes:

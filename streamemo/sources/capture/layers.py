@@ -80,9 +80,10 @@ def _any_ip(layers: Layers, _: _Rows, at: Ints) -> _Peeled:
 
 def _ipv4(layers: Layers, rows: _Rows, at: Ints) -> _Peeled:
     layers.hosts[rows], layers.hosts_size[rows] = at + 12, 8
-    layers.limit(rows, at + layers.read(at + 2, 2))
-    kind = np.where(layers.read(at + 6, 2) & 0x3FFF, FRAGMENT, IN_IP + layers.read(at + 9))
-    return np.maximum(4 * (layers.read(at) & 15), 20), kind
+    first, size, _, fragment, protocol = layers.read.several(at, 5, 2)
+    layers.limit(rows, at + size)
+    kind = np.where(fragment & 0x3FFF, FRAGMENT, IN_IP + (protocol & 0xFF))
+    return np.maximum(first >> 6 & 60, 20), kind
 
 
 def _ipv6(layers: Layers, rows: _Rows, at: Ints) -> _Peeled:
@@ -104,10 +105,10 @@ def _tcp(layers: Layers, _: _Rows, at: Ints) -> _Peeled:
     return np.maximum(4 * (layers.read(at + 12) >> 4), 20), TCP_PAYLOAD
 
 
-def _udp(layers: Layers, _: _Rows, at: Ints) -> _Peeled:
+def _udp(layers: Layers, rows: _Rows, at: Ints) -> _Peeled:
     """A phone may happen to take RTP on a tunnel's port."""
-    port = np.where(layers.read(at + 8) >> 6 == 2, 0, layers.read(at + 2, 2))
-    return 8, _AFTER_UDP[port]
+    _, port, _, _, start = layers.read.several(at, 5, 2)
+    return 8, np.where(start >> 14 == 2, UDP_PAYLOAD, _AFTER_UDP[port])
 
 
 def _gre(layers: Layers, _: _Rows, at: Ints) -> _Peeled:

@@ -87,11 +87,11 @@ class Records:
                 self._recover(resumes, "is cut off")
                 continue
             starts, sizes, numbers = _walk(buffer, order, 8, 16)
-            fractions = numbers(starts + 4, 4)
+            seconds, fractions = numbers.several(starts, 2, 4)
             is_sound = (sizes > 16) & (sizes <= 16 + LARGEST_PACKET_BYTES) & (fractions <= ticks)
-            starts, sizes, fractions = _until_fault(is_sound, starts, sizes, fractions)
+            starts, sizes = _until_fault(is_sound, starts, sizes)
             buffer.skip(int(sizes.sum()))
-            times_s = numbers(starts, 4) + fractions / ticks
+            times_s = (seconds + fractions / ticks)[: len(starts)]
             last_s = int(times_s[-1])
             yield Batch(
                 buffer.data, starts + 16, sizes - 16, times_s, np.full_like(starts, link_type)
@@ -178,12 +178,12 @@ def _walk(buffer: Buffer, order: str, size_at: int, extra_bytes: int) -> tuple[I
 
     This is the only loop that visits every packet, so it reads no more than half of each size.
     """
-    data, at, starts = buffer.data, buffer.at + size_at + 2 * (order == ">"), list[int]()
+    data, at, starts = buffer.data, buffer.at + size_at + 3 * (order == ">"), list[int]()
     first, last = at, buffer.end - 1
-    first_unit, second_unit = (1, 256) if order == "<" else (256, 1)
+    high = 1 if order == "<" else -1  # where the higher of the two bytes is
     while at < last:
         starts.append(at)
-        at += data[at] * first_unit + data[at + 1] * second_unit + extra_bytes or last
+        at += data[at] + 256 * data[at + high] + extra_bytes or last
     numbers, places = Numbers(data, order), np.fromiter(starts, np.int64) - (first - buffer.at)
     sizes = numbers(places + size_at, 4) + extra_bytes
     is_sound = places + sizes <= buffer.end
