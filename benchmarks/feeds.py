@@ -14,7 +14,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.common import STREAMEMO, memory_mb, of_type, print_table, run_parts
+from benchmarks.common import MODELS, STREAMEMO, memory_mb, of_type, print_table, run_parts
 from benchmarks.senders import PACKET_S, Server, call_audio
 from tests.helpers import rtp
 from tests.siprec_sender import Session, Trunk
@@ -47,7 +47,12 @@ class Recording:
 
 def siprec_calls(data):
     """Ten calls of 30 s start each second for two minutes, so that 300 run at once."""
-    packets, server = call_audio(data), Server("siprec", *ROLES)
+    for model in MODELS:
+        print_table([model, ""], hold_siprec(call_audio(data), model))
+
+
+def hold_siprec(packets, model):
+    server = Server("siprec", *ROLES, "--model", model)
     trunk, sender = Trunk(server.address[1]), socket.socket(type=socket.SOCK_DGRAM)
     live, over, answers_s, began = [], [], [], time.monotonic()
     n_calls, n_packets = 1200, 1500
@@ -77,13 +82,14 @@ def siprec_calls(data):
     events = server.stop()
     ends, answers_s = of_type(events, "stream_end"), sorted(answers_s)
     n_heard = sum(round(end["duration"] / PACKET_S) - end["lost_packets"] for end in ends)
-    rows = [
+    unanalysed = sum(end["unanalysed_time"] for end in ends) / (n_calls * n_packets * PACKET_S)
+    return [
         ["calls, and the most at once", f"{len({end['call'] for end in ends})}, {most}"],
         [
             "packets sent, and lost",
             f"{2 * n_calls * n_packets:,}, {2 * n_calls * n_packets - n_heard}",
         ],
-        ["seconds not analysed", sum(end["unanalysed_time"] for end in ends)],
+        ["callers' audio not analysed", f"{unanalysed:.1%}"],
         ["kinds of notice", ", ".join({n["kind"] for n in of_type(events, "notice")}) or "none"],
         [
             "ms to answer, p50 and p99",
@@ -92,7 +98,6 @@ def siprec_calls(data):
         ["cores", f"{(marks[1][1] - marks[0][1]) / (marks[1][0] - marks[0][0]):.2f}"],
         ["MB", f"{marks[1][2]:.0f}"],
     ]
-    print_table(["", ""], rows)
 
 
 def siprec_turnover(data):

@@ -169,7 +169,10 @@ class _Ports:
         self.lent.add(number := next(self._numbers))
         return number
 
-    def close(self, number, _now_s):
+    def read(self, number, _now_s):
+        assert number in self.lent
+
+    def close(self, number):
         self.lent.remove(number)
 
 

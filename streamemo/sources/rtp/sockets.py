@@ -24,14 +24,15 @@ class Reader(NamedTuple):
     bound: socket.socket
     address: Address
     receive: Receive
+    room: memoryview  # for the largest datagram. One thread's sockets share it
 
     def read(self, now_s: float, most: int = MOST_AT_ONCE) -> bool:
         """Whether the socket was emptied."""
-        bound, address, receive = self
+        bound, address, receive, room = self
         try:
             for _ in range(most):
-                data, sender = bound.recvfrom(65535)
-                receive(data, sender, address, now_s)
+                n_bytes, sender = bound.recvfrom_into(room)
+                receive(room[:n_bytes].tobytes(), sender, address, now_s)
         except BlockingIOError, ConnectionResetError:
             return True
         return False
@@ -40,19 +41,25 @@ class Reader(NamedTuple):
 class UdpSockets:
     def __init__(self) -> None:
         self.n_drops = 0
-        self._selector = selectors.DefaultSelector()
+        self._selector, self._room = selectors.DefaultSelector(), memoryview(bytearray(65535))
         self._n_closed_drops, self._counted_s = 0, 0.0
 
     def add(self, bound: socket.socket, receive: Receive) -> None:
         enlarge_buffer(bound)
-        reader = Reader(bound, bound.getsockname(), receive)
+        reader = Reader(bound, bound.getsockname(), receive, self._room)
         self._selector.register(bound, selectors.EVENT_READ, reader)
 
-    def remove(self, bound: socket.socket, now_s: float) -> None:
-        """Read what it still holds, and close it."""
+    def __len__(self) -> int:
+        return len(self._selector.get_map())
+
+    def read(self, bound: socket.socket, now_s: float) -> None:
+        self._selector.get_key(bound).data.read(now_s)
+
+    def remove(self, bound: socket.socket) -> None:
+        """It is closed."""
         with bound:
-            self._selector.unregister(bound).data.read(now_s)
             self._n_closed_drops += _dropped(bound)
+            self._selector.unregister(bound)
 
     def ready(self, timeout_s: float) -> list[Reader]:
         return [key.data for key, _ in self._selector.select(timeout_s)]

@@ -39,9 +39,13 @@ class Ports:
                 return number
         raise NoPorts("every port in --rtp-ports is in use")
 
-    def close(self, number: int, now_s: float) -> None:
+    def read(self, number: int, now_s: float) -> None:
+        """Now, and not at the next turn."""
+        self._sockets.read(self._lent[number][0], now_s)
+
+    def close(self, number: int) -> None:
         for bound in self._lent.pop(number):
-            self._sockets.remove(bound, now_s)
+            self._sockets.remove(bound)
         self._free.append(number)
 
     def _bind(self, number: int) -> list[socket.socket]:

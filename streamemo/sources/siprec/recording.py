@@ -55,12 +55,14 @@ class Recording(Dialog):
 
     def update(self, sdp: str | None, metadata: bytes | None, now_s: float) -> None:
         """Raises NotAcceptable or NoPorts, and then nothing has changed."""
+        self._read(now_s)
         if sdp is not None:
-            self._take_offer(parse_media_lines(sdp), now_s)
+            self._take_offer(parse_media_lines(sdp))
         self._describe(metadata, now_s)
 
     def take_answer(self, sdp: str, metadata: bytes | None, now_s: float) -> None:
         """To our own offer. It need not repeat the labels, and cannot add a stream."""
+        self._read(now_s)
         answers = parse_media_lines(sdp)
         if len(answers) == len(self._lines):
             lines = [
@@ -68,7 +70,7 @@ class Recording(Dialog):
                 for answer, (line, stream) in zip(answers, self._lines, strict=True)
             ]
             with contextlib.suppress(SourceError):  # an ACK cannot be refused
-                self._take_offer(lines, now_s)
+                self._take_offer(lines)
         self._describe(metadata, now_s)
 
     def _describe(self, metadata: bytes | None, now_s: float) -> None:
@@ -129,13 +131,19 @@ class Recording(Dialog):
             self.end(EndReason.IDLE, now_s)
 
     def end(self, reason: EndReason, now_s: float) -> None:
-        self._close(self.streams, reason, now_s)
+        self._read(now_s)
+        self._close(self.streams, reason)
         self._lines, self.has_ended = [], True
+
+    def _read(self, now_s: float) -> None:
+        """The audio that has come so far was sent under the present terms."""
+        for stream in self.streams:
+            self._media.ports.read(stream.port, now_s)
 
     def _active_s(self) -> float:
         return max([self.signalled_s, *(stream.heard_s for stream in self.streams)])
 
-    def _take_offer(self, lines: list[MediaLine], now_s: float) -> None:
+    def _take_offer(self, lines: list[MediaLine]) -> None:
         media = self._media
         if len(lines) > MOST_LINES:
             raise NotAcceptable(f"its offer has more than {MOST_LINES} streams")
@@ -157,9 +165,9 @@ class Recording(Dialog):
                     opened.append(stream)
                 taken.append(stream)
         except NoPorts:
-            self._close(opened, EndReason.ERROR, now_s)
+            self._close(opened, EndReason.ERROR)
             raise
-        self._close(left, EndReason.IDLE, now_s)  # so that a caller may go on in another
+        self._close(left, EndReason.IDLE)  # so that a caller may go on in another
         self._lines = list(zip(lines, taken, strict=True))
         for stream, terms in zip(taken, all_terms, strict=True):
             if stream and terms:
@@ -167,9 +175,9 @@ class Recording(Dialog):
         for line in refused:
             self._tell(NoticeKind.UNKNOWN_PAYLOAD, f"a stream is refused: {_why_refused(line)}")
 
-    def _close(self, streams: list[Stream], reason: EndReason, now_s: float) -> None:
+    def _close(self, streams: list[Stream], reason: EndReason) -> None:
         for stream in streams:
-            self._media.ports.close(stream.port, now_s)
+            self._media.ports.close(stream.port)
             self._media.descriptions.pop(stream.port, None)
         self._media.receiver.end_dialog(self, [stream.port for stream in streams], reason)
 

@@ -34,6 +34,8 @@ from streamemo.sources.tcp.listener import Listener, send_reply
 from streamemo.text import count
 
 BATCH_S = 0.005
+# With many calls, a few packets from each socket at a time take far less work than one.
+BATCH_S_PER_SOCKET, LONGEST_BATCH_S = 0.0001, 0.06
 MOST_REQUESTS = 100  # in one turn, before the audio is read again
 _NO_CALL = FlowDescription(roles=(UNKNOWN,))
 
@@ -77,6 +79,7 @@ class SiprecSource(Source):
 
     async def _serve(self, emit: Emit, stop: Event) -> None:
         receiver, agent, sockets, watch = self._receiver, self._agent, self._sockets, StallWatch()
+        read_s = 0.0
         while not stop.is_set():
             await asyncio.sleep(BATCH_S)
             self._listener.accept(lambda: Connection(self._connections))
@@ -84,11 +87,14 @@ class SiprecSource(Source):
             if stalled_s := watch.stalled_s(now_s):
                 receiver.discount_stall(stalled_s, now_s)
                 agent.discount_stall(stalled_s, now_s)
-            for reader in sockets.ready(0):  # audio first: it was sent under the older terms
-                reader.read(now_s)
             self._read_udp(now_s)
             for connection in list(self._connections):
                 self._read_tcp(connection, now_s)
+            if now_s - read_s < min(BATCH_S_PER_SOCKET * len(sockets), LONGEST_BATCH_S):
+                continue
+            read_s = now_s
+            for reader in sockets.ready(0):
+                reader.read(now_s)
             agent.tick(now_s)
             receiver.tick(now_s)
             receiver.frames += drain(self._listener.frames) + sockets.count_drops(self.name, now_s)
@@ -96,7 +102,7 @@ class SiprecSource(Source):
             self.n_kernel_drops = sockets.n_drops
             emit(receiver.take_frames())
         agent.close(time.monotonic())
-        emit(receiver.frames + sockets.count_drops(self.name, math.inf))
+        emit(receiver.take_frames() + sockets.count_drops(self.name, math.inf))
         self._listener.close()
         sockets.close()
         if self._udp:
