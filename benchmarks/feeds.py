@@ -22,7 +22,7 @@ from tests.sources.test_capture import ip
 from tests.sources.test_mirror import ethernet, leg, vxlan
 
 ROLES = "--roles", "caller,agent"
-MIRROR_CALLS, MIRROR_S = 100, 120
+MIRROR_CALLS, MIRROR_S = 100, 30
 MIXES = [("bytes", "Ethernet", bytes), ("packets", "Ethernet", bytes), ("packets", "VXLAN", vxlan)]
 READ_ONLY = """import threading
 from streamemo.sources.opening import open_source
@@ -183,9 +183,10 @@ def mirror_stream(packets, wrap, share_of, duration_s, call_s, start_s=1_700_000
 
 
 def mirror(data):
-    """Two minutes of it, piped in as fast as it is taken. Start-up is counted."""
+    """Half a minute of it, piped in as fast as it is taken. Start-up is counted."""
     packets, rows = call_audio(data), []
     runs = {
+        "piped to cat, which also fills the cache": ["sh", "-c", "cat >/dev/null"],
         "read only": [sys.executable, "-c", READ_ONLY],
         "analysed by classic": [*STREAMEMO, "listen", *ROLES, "--model", "classic"],
         "analysed by default": [*STREAMEMO, "listen", *ROLES],
@@ -221,8 +222,8 @@ def mirror(data):
 
 
 def live_mirror(data):
-    """At its own speed for eight minutes, with calls of 20 s."""
-    command, rows, duration_s = [*STREAMEMO, "listen", *ROLES], [], 480
+    """At its own speed for five minutes, with calls of 20 s."""
+    command, rows, duration_s = [*STREAMEMO, "listen", *ROLES], [], 300
     with tempfile.TemporaryFile() as log:
         process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=log)
         family, began = psutil.Process(process.pid), time.time() + 8
