@@ -22,7 +22,7 @@ _SECRET_VALUE = re.compile(
     | ://[^/\s@:]*:[^/\s@]+@  # an address with a password""",
     re.I | re.X,
 )
-_INNER_NAME = re.compile(r"""([\w-]+)(?:=|["']:)""")  # in a query, or in JSON
+_INNER_NAME = re.compile(r"""(?<![\w-])([\w-]++)(?:=|["']:)""")  # in a query, or in JSON
 SHORTEST_SOUGHT = 8  # a shorter secret would be found by chance within other values
 
 
