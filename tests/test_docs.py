@@ -69,7 +69,9 @@ def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         text = (page.parent / (target or page.name)).read_text("utf-8", "replace")
         headings = re.findall(r"^#+ (.*)", text, re.M)
-        assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings]
+        assert not anchor or anchor in [
+            h.lower().replace(",", "").replace(" ", "-") for h in headings
+        ]
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,9 @@
 """`listen --check`."""
 
+import contextlib
 import re
 import subprocess
+import time
 
 import numpy as np
 import pytest
@@ -25,8 +27,10 @@ def test_it_describes_a_live_call_ends_by_itself_and_keeps_nothing(speech, tmp_p
         packets = rtp_stream(raw(speech[:120000], "ALAW"), payload_type=8)
         del packets[50:53]
         sender.socket.connect(("127.0.0.1", session.invite().ports[0]))
-        for packet in packets:
-            sender.socket.send(packet)
+        with contextlib.suppress(ConnectionRefusedError):  # it may have heard enough
+            for packet in packets:
+                sender.socket.send(packet)
+                time.sleep(0.001)
         said = check.communicate(timeout=40)[0]
     assert (check.returncode, list(tmp_path.iterdir()), hook.bodies) == (0, [], [])
     for fact in (session.id, "from +447700900123, to 2042", "Role: caller", sender.address):

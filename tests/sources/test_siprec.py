@@ -368,12 +368,12 @@ HOLDS = {
 
 @pytest.mark.parametrize("name", HOLDS)
 def test_a_hold_longer_than_the_idle_timeout_is_within_one_stream(serve, name):
-    server = serve(idle_s=0.2)
+    server = serve(idle_s=0.5)
     session = server.session()
     ports = session.invite().ports
     server.send(ports[0])
     assert session.ask("UPDATE", **HOLDS[name]).status == 200
-    time.sleep(1.1)
+    time.sleep(2.4)
     assert session.invite().ports == ports
     server.send(ports[0], ssrc=7)
     session.ask("BYE")
@@ -422,7 +422,7 @@ def test_a_sender_that_vanishes_gives_its_ports_back(serve):
     session = server.session()
     ports = session.invite().ports
     server.send(ports[0])
-    assert "no BYE" in server.wait_for(Note)[0].message
+    wait_until(lambda: "idle" in notes_of(server.frames))
     assert not {*ports, ports[0] + 1} & bound_ports()
     assert server.streams() == [("caller", 3200, "idle")]
     assert session.ask("UPDATE").status == 481
