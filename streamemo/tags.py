@@ -54,7 +54,9 @@ def describe_tags(tags: Tags, most: int = MOST_TAGS, skip: int = 0) -> str:
 
 def name_parts(tags: Tags, call_id: str) -> list[str]:
     """Such as 1042, billing and C-77. Its id comes first unless the tags name somebody."""
-    values = [tags[key] for key in in_usual_order(tags)[:MOST_IN_NAME]]
+    keys = in_usual_order(tags)[:MOST_IN_NAME]
+    people = [tags[key] for key in ("agent", "customer") if key in tags]
+    values = [tags[key] for key in keys if key not in ("from", "to") or tags[key] not in people]
     return values if names_somebody(tags) else [call_id, *values]
 
 

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamemo.tagging.policy import TagPolicy, parse_globs, within_limits
-from streamemo.tags import LONGEST_KEY, LONGEST_VALUE, MOST_TAGS
+from streamemo.tags import LONGEST_KEY, LONGEST_VALUE, MOST_TAGS, name_parts
 
 SECRET_NAMES = """token Token authToken X-Auth-Token api_key apiKey APIKEY key password SIP_PASSWD
 secret sig Authorization cookie PIN accountPin pin2 cvv cardNumber signature CVV2 PINCODE accountpin
@@ -63,3 +63,8 @@ def test_any_parameters_give_tags_within_the_limits(parameters):
     tags = within_limits(TagPolicy().select(parameters | flood | {"agent": "7"}), ["agent"])
     assert (len(tags), tags["agent"]) == (MOST_TAGS, "7")
     assert all(len(k) <= LONGEST_KEY and len(v) <= LONGEST_VALUE for k, v in tags.items())
+
+
+def test_a_calls_name_gives_a_number_once():
+    tags = {"agent": "2042", "customer": "555", "from": "555", "to": "2042"}
+    assert name_parts(tags, "id") == ["2042", "555"]
