@@ -12,6 +12,7 @@ import numpy as np
 from streamemo.audio.codecs import Decoder, make_decoder
 from streamemo.audio.formats import Format
 from streamemo.events import AGENT, Event, Notice, StreamEnd, StreamStart, Utterance, tags_of
+from streamemo.runner.stream_analyser import SILENT_DB
 from streamemo.sources.frames import Audio, Frame, Open, Reformat
 from streamemo.sources.options import UNKNOWN
 from streamemo.tags import describe_tags
@@ -22,7 +23,7 @@ LONGEST_LISTEN_S = 20.0
 MOST_STREAMS, MOST_NOTICES = 20_000, 10
 MOST_UNKNOWN = 20  # of the streams with no known role, only so many are measured
 LEVEL_S, MOST_LEVELS = 0.1, 3000
-SILENT_DB, QUIET_DB, CLIPPED_SHARE, HIGH_LOSS = -65.0, -40.0, 0.01, 0.02
+QUIET_DB, CLIPPED_SHARE, HIGH_LOSS = -40.0, 0.01, 0.02
 _CODECS = {
     **{"mulaw": "G.711 µ-law", "alaw": "G.711 A-law", "g722": "G.722", "g729": "G.729"},
     **{"gsm": "GSM", "opus": "Opus", "amr": "AMR", "amr_wb": "AMR-WB", "speex": "Speex"},

@@ -6,7 +6,7 @@ by having another's very payloads.
 
 from collections import Counter, defaultdict, deque
 
-from streamemo.events import AGENT, CALLER, LONGEST_HOLD_S, EndReason
+from streamemo.events import LONGEST_HOLD_S, EndReason
 from streamemo.sources.capture.datagrams import ends_of
 from streamemo.sources.capture.dialogs import DIALLED, Leg
 from streamemo.sources.capture.paths import STOPPED_S, Path, PathIndex, TimedPacket
@@ -169,5 +169,5 @@ class CopyFilter:
 def _original_by_payloads(before: Path | None, path: Path) -> Path | None:
     """The path that a voice comes in on knows best whose it is, unless it does not know at all."""
     original = before and (before.original or before)
-    knows_less = original and path.role in (CALLER, AGENT) and original.role is None
+    knows_less = original and path.role and original.role is None
     return original if original and original.is_passed and not knows_less else None

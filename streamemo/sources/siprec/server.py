@@ -22,9 +22,7 @@ from streamemo.sources.pacing import StallWatch
 from streamemo.sources.rtp.flow_description import FlowDescription
 from streamemo.sources.rtp.receiver import Receiver
 from streamemo.sources.rtp.sockets import UdpSockets, enlarge_buffer
-from streamemo.sources.sip.message import (
-    parse_message,
-)
+from streamemo.sources.sip.message import parse_message
 from streamemo.sources.siprec.ports import Ports
 from streamemo.sources.siprec.recording import Media
 from streamemo.sources.siprec.transport import Connection, host_facing, reply_address, with_source

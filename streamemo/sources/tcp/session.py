@@ -5,12 +5,15 @@ from typing import Protocol
 
 from streamemo.audio.formats import Format
 from streamemo.audio.sniffing import Sniffer
+from streamemo.errors import SourceError
 from streamemo.events import LONGEST_HOLD_S, EndReason, NoticeKind
 from streamemo.sources.channel_streams import LIVE_PATIENCE_S, LONGEST_CALL_ID, Tracks
 from streamemo.sources.frames import NO_STREAM, Frame, Note
-from streamemo.sources.options import FeedOptions
+from streamemo.sources.options import FeedOptions, UnknownRole
 
 RECONNECT_S = 30.0  # after a connection closes with no word that its call is over
+# What reading a message raises when its fields are not as the protocol has them.
+MALFORMED = (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError)
 
 
 class Call:
@@ -25,6 +28,7 @@ class Call:
         self._tracks: dict[str, Tracks] = {}
         self._paused: list[Tracks] = []  # closed, but their call may go on
         self._sniffer: Sniffer | None = None
+        self._has_noted_malformed = False
 
     def sniff(self, labelled: Format, lookalikes: Sequence[str], payload: bytes) -> Format:
         """The format that the connection's audio really has."""
@@ -59,6 +63,17 @@ class Call:
     def note(self, kind: NoticeKind, message: str, traceback: str | None = None) -> None:
         message = f"{self._peer} on {self._source}: {message}"
         self._out.append(Note(NO_STREAM, kind, message, traceback))
+
+    def note_malformed(self) -> None:
+        """Only a connection's first malformed message gives a notice."""
+        if not self._has_noted_malformed:
+            self._has_noted_malformed = True
+            self.note(NoticeKind.BAD_MESSAGE, "a malformed message was skipped")
+
+    def note_unusable(self, error: SourceError) -> None:
+        is_role = isinstance(error, UnknownRole)
+        kind = NoticeKind.UNKNOWN_ROLE if is_role else NoticeKind.UNKNOWN_FORMAT
+        self.note(kind, f"{error}; its audio is not analysed")
 
     def refuse(self, message: str) -> None:
         """For a connection that has not started a call."""

@@ -7,13 +7,13 @@ from typing import Any
 import msgspec
 
 from streamemo.errors import SourceError
-from streamemo.events import MIXED, EndReason, NoticeKind
+from streamemo.events import MIXED, EndReason
 from streamemo.sources.channel_streams import Tracks
-from streamemo.sources.options import UnknownRole, role_of_side
+from streamemo.sources.options import role_of_side
 from streamemo.sources.tcp import dialects
 from streamemo.sources.tcp.dialects import asterisk, freeswitch
 from streamemo.sources.tcp.dialects.greeting import Greeting
-from streamemo.sources.tcp.session import Call
+from streamemo.sources.tcp.session import MALFORMED, Call
 
 TRACKS = ("inbound", "outbound")  # in the order that `--roles` names them
 JITTER_S = 0.1
@@ -46,7 +46,7 @@ class MediaMessages:
         self._greeting: Greeting | None = None
         self._positions: dict[str, _Position] = {}
         self._n_unexplained = 0
-        self._unusable = self._warned = False
+        self._unusable = False
 
     def receive(self, data: bytes, *, is_text: bool) -> None:
         if self._unusable:
@@ -58,16 +58,9 @@ class MediaMessages:
                 self._binary(data)
         except SourceError as error:
             self._unusable = True
-            kind = (
-                NoticeKind.UNKNOWN_ROLE
-                if isinstance(error, UnknownRole)
-                else NoticeKind.UNKNOWN_FORMAT
-            )
-            self._call.note(kind, f"{error}; its audio is not analysed")
-        except ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError:
-            if not self._warned:
-                self._warned = True
-                self._call.note(NoticeKind.BAD_MESSAGE, "a malformed message was skipped")
+            self._call.note_unusable(error)
+        except MALFORMED:
+            self._call.note_malformed()
 
     def _binary(self, data: bytes) -> None:
         options = self._call.options

@@ -12,8 +12,8 @@ from streamemo.audio.formats import Format
 from streamemo.errors import SourceError
 from streamemo.events import AGENT, CALLER, EndReason, NoticeKind
 from streamemo.sources.channel_streams import Tracks
-from streamemo.sources.options import UnknownRole, role_of_side, without_settings
-from streamemo.sources.tcp.session import Call
+from streamemo.sources.options import role_of_side, without_settings
+from streamemo.sources.tcp.session import MALFORMED, Call
 
 CHANNELS = ("external", "internal")  # in the order that its `roles` name them
 LONGEST_GAP_S = 86_400
@@ -48,7 +48,7 @@ class AudioHookMessages:
         self._format: Format | None = None  # from `open` until `close`
         self._roles: list[str] = []  # of its channels
         self._position_s = 0.0
-        self._is_paused = self._warned = False
+        self._is_paused = False
 
     def receive(self, data: bytes, *, is_text: bool) -> None:
         try:
@@ -58,10 +58,8 @@ class AudioHookMessages:
                 self._resume(self._position_s)
                 self._tracks(self._format).audio(data)
                 self._position_s += self._format.duration_s(data) / len(self._roles)
-        except ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError:
-            if not self._warned:
-                self._warned = True
-                self._call.note(NoticeKind.BAD_MESSAGE, "a malformed message was skipped")
+        except MALFORMED:
+            self._call.note_malformed()
 
     def _take(self, message: _Message) -> None:
         given = message.parameters
@@ -100,14 +98,16 @@ class AudioHookMessages:
             self._position_s = _seconds(message.position)
             if media:
                 self._accept(media)
-        except (SourceError, ValueError, TypeError, KeyError, AttributeError) as error:
-            problem = str(error) if isinstance(error, SourceError) else "its `open` is malformed"
-            is_role = isinstance(error, UnknownRole)
-            kind = NoticeKind.UNKNOWN_ROLE if is_role else NoticeKind.UNKNOWN_FORMAT
-            call.note(kind, f"{problem}; its audio is not analysed")
-            self._reply(message, "disconnect", reason="error", info=problem)
+        except SourceError as error:
+            self._disconnect(message, error)
+        except ValueError, TypeError, KeyError, AttributeError:
+            self._disconnect(message, SourceError("its `open` is malformed"))
         else:
             self._reply(message, "opened", media=[media] if media else [], startPaused=False)
+
+    def _disconnect(self, message: _Message, error: SourceError) -> None:
+        self._call.note_unusable(error)
+        self._reply(message, "disconnect", reason="error", info=str(error))
 
     def _accept(self, media: dict[str, Any]) -> None:
         roles = self._call.options.roles or (CALLER, AGENT)
